@@ -1,0 +1,3 @@
+//! Cold pull to first output, beside podman.
+
+pub fn report() {}

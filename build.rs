@@ -1,0 +1,29 @@
+//! Prepares at build time what would otherwise cost time on every start.
+
+use std::fs;
+use std::hash::{DefaultHasher, Hasher};
+use std::path::Path;
+
+fn main() {
+    let mut sources = DefaultHasher::new();
+    hash_tree(Path::new("src"), &mut sources);
+    println!("cargo::rerun-if-changed=src");
+    println!(
+        "cargo::rustc-env=BOKS_SOURCE_HASH={:016x}",
+        sources.finish()
+    );
+}
+
+/// Memos carry this hash, so no build reads what another build derived.
+fn hash_tree(path: &Path, hasher: &mut DefaultHasher) {
+    let Ok(entries) = fs::read_dir(path) else {
+        return hasher.write(&fs::read(path).expect("sources are readable"));
+    };
+    let mut children: Vec<_> = entries
+        .map(|entry| entry.expect("sources are readable").path())
+        .collect();
+    children.sort();
+    for child in children {
+        hash_tree(&child, hasher);
+    }
+}

@@ -1,0 +1,1 @@
+//! The command line: parsing, the verbs, and the one place that prints errors.

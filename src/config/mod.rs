@@ -1,0 +1,3 @@
+//! `boks.toml` and `.boksrc` as types.
+
+pub mod images;

@@ -1,0 +1,18 @@
+//! boks runs a command-line tool from an OCI image as if it were installed, but sandboxed.
+//!
+//! The library exists for the binary, its tests and its fuzzers; it has no stable interface.
+//! `docs/architecture.md` explains how the modules fit together.
+
+pub mod cli;
+pub mod config;
+pub mod dirs;
+pub mod error;
+pub mod grants;
+pub mod host_programs;
+pub mod image;
+pub mod memo;
+pub mod origin;
+pub mod run;
+pub mod store;
+pub mod tools;
+pub mod ui;

@@ -1,0 +1,1 @@
+//! Content-addressed storage, its locks and its pruning.

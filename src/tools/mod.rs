@@ -1,0 +1,1 @@
+//! What a tool name means: the index, name resolution, groups and shims.

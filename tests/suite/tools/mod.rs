@@ -1,0 +1,1 @@
+//! The command line, config, tool resolution, shims and approval.

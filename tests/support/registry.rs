@@ -1,0 +1,1 @@
+//! A registry on loopback that can be told to misbehave.
