@@ -1,1 +1,159 @@
-//! The command line: parsing, the verbs, and the one place that prints errors.
+//! The command line: parsing, one file per verb, and the one place that prints errors.
+
+mod explain;
+mod flags;
+mod grammar;
+mod list;
+mod prune;
+mod pull;
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+
+use clap::{CommandFactory, Parser};
+
+use crate::config::spec::ToolSpec;
+use crate::error::{Context, Error, Result};
+use crate::origin::Origin;
+use crate::run::request::{Options, Request};
+use crate::run::{self, Exit};
+use crate::ui;
+use flags::Flags;
+use grammar::{CommandLine, OnlyFlags};
+
+pub fn main() -> Exit {
+    let words: Vec<_> = env::args_os().collect();
+    dispatch(&words).unwrap_or_else(|error| {
+        let hints = error.hints().iter().map(|hint| format!("\nhint: {hint}"));
+        ui::alert(format_args!("{error}{}", hints.collect::<String>()));
+        Exit::Code(error.status() as u8)
+    })
+}
+
+fn dispatch(argv: &[OsString]) -> Result<Exit> {
+    if let Some((flags, words)) = argv.get(1..).and_then(Flags::skim) {
+        return run::run(request(words, options(flags)?)?);
+    }
+    match CommandLine::try_parse_from(argv) {
+        Ok(line) => perform(line),
+        Err(error) if error.use_stderr() => Err(usage_error(&error)),
+        Err(help) => print(help.to_string()).map(|()| Exit::Code(0)),
+    }
+}
+
+fn perform(
+    CommandLine {
+        words,
+        flags,
+        json,
+        verb,
+    }: CommandLine,
+) -> Result<Exit> {
+    let tools = |listed: Vec<OsString>| -> Result<Vec<_>> {
+        listed.iter().chain(&words).map(|word| tool(word)).collect()
+    };
+    let shapes_a_run = flags.shape_a_run();
+    let options = options(flags)?;
+    if verb.install.is_some() || verb.uninstall.is_some() || verb.trust || verb.untrust {
+        return Err(Error::new(format!(
+            "this build has no shims or approvals {shapes_a_run}"
+        )));
+    } else if verb.explain {
+        explain::explain(request(&words, options)?, json)?;
+    } else if verb.list {
+        list::list(&options, json)?;
+    } else if let Some(listed) = verb.pull {
+        pull::pull(&tools(listed)?, &options)?;
+    } else if let Some(listed) = verb.update {
+        pull::update(&tools(listed)?, &options)?;
+    } else if let Some(age) = verb.prune {
+        prune::prune(age)?;
+    } else if let Some(shell) = verb.completions {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut CommandLine::command(), "boks", &mut script);
+        print(script)?;
+    } else if verb.man {
+        let mut page = Vec::new();
+        clap_mangen::Man::new(CommandLine::command()).render(&mut page)?;
+        print(page)?;
+    } else {
+        return run::run(request(&words, options)?);
+    }
+    Ok(Exit::Code(0))
+}
+
+/// `BOKS_ARGS`, and over it the command line's `flags`.
+fn options(flags: Flags) -> Result<Options> {
+    let mut options = Options::default();
+    if let Some(line) = env::var_os("BOKS_ARGS") {
+        standing_flags(&line)
+            .and_then(|flags| flags.apply(Origin::BoksArgs, &mut options))
+            .context(|| "BOKS_ARGS")?;
+    }
+    flags.apply(Origin::CommandLine, &mut options)?;
+    Ok(options)
+}
+
+fn standing_flags(line: &OsStr) -> Result<Flags> {
+    let words =
+        shlex::bytes::split(line.as_bytes()).ok_or_else(|| Error::new("a quote is not closed"))?;
+    let words: Vec<_> = words.into_iter().map(OsString::from_vec).collect();
+    match Flags::skim(&words) {
+        Some((flags, [])) => Ok(flags),
+        _ => match OnlyFlags::try_parse_from(words) {
+            Ok(only) => Ok(only.flags),
+            Err(error) => {
+                Err(usage_error(&error).hint("it holds options only, not verbs or tools"))
+            }
+        },
+    }
+}
+
+fn request(words: &[OsString], options: Options) -> Result<Request> {
+    let Some((first, args)) = words.split_first() else {
+        return Err(Error::new("no tool was named")
+            .hint("usage: boks [OPTIONS] TOOL [ARGS]...; boks --help says more"));
+    };
+    Ok(Request {
+        tool: tool(first)?,
+        args: args.to_vec(),
+        options,
+    })
+}
+
+fn tool(word: &OsStr) -> Result<ToolSpec> {
+    let not_text = || {
+        Error::new(format!(
+            "cannot use `{}` as a tool: it is not UTF-8",
+            word.display()
+        ))
+    };
+    word.to_str().ok_or_else(not_text)?.parse()
+}
+
+/// clap's complaint and its suggestion, in the form of boks's other errors.
+fn usage_error(error: &clap::Error) -> Error {
+    use clap::error::ContextKind::{SuggestedArg, SuggestedValue};
+
+    let text = error.to_string();
+    let complaint = text.trim_start_matches("error: ").split("\n\n").next();
+    let usage = Error::new(complaint.unwrap_or_default().trim_end());
+    match error.get(SuggestedArg).or(error.get(SuggestedValue)) {
+        Some(nearest) => usage.hint(format!("did you mean {nearest}?")),
+        None => usage.hint("boks --help lists the options"),
+    }
+}
+
+/// Writes a verb's result to stdout. A reader that has seen enough is no error.
+fn print(output: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = io::stdout();
+    match stdout
+        .write_all(output.as_ref())
+        .and_then(|()| stdout.flush())
+    {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context(|| "cannot write to stdout"),
+    }
+}

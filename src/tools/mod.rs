@@ -1,1 +1,9 @@
-//! What a tool name means: the index, name resolution, groups and shims.
+//! What a tool's name means: the user's entries, the indexes, and the shims that stand for them.
+
+mod catalog;
+mod lookup;
+mod source;
+
+pub use catalog::{Catalog, Definition};
+pub use lookup::{Lookup, lookup};
+pub use source::Source;

@@ -1,0 +1,355 @@
+//! Merges the request with the project's config, the user's, and the index.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::request::{Options, Request};
+use super::subcommand::Subcommand;
+use crate::config::entry::{Entry, Groups};
+use crate::config::images;
+use crate::config::spec::{Package, PackageFile, Provider, ToolSpec};
+use crate::config::user::{Backend, Settings};
+use crate::dirs::Dirs;
+use crate::error::{Context, Error, Result};
+use crate::grants::{Grants, Protection};
+use crate::origin::{Origin, Sourced};
+use crate::tools::{self, Lookup, Source};
+
+/// All that is known about a run before its image is at hand.
+#[derive(Clone, Debug)]
+pub struct Resolved {
+    /// As typed, without version or packages.
+    pub name: String,
+    /// `Origin::Default` marks a guess at the fallback registry.
+    pub image: Sourced<Source>,
+    /// `None` leaves it to the image. The host always has one.
+    pub command: Option<Sourced<Vec<OsString>>>,
+    /// As typed. [`Self::apply_labels`] gives the full list.
+    pub args: Vec<OsString>,
+    pub grants: Grants,
+    pub additions: Additions,
+    pub protection: Protection,
+    pub images: images::Settings,
+    pub mount_git_config: bool,
+    pub backend: Backend,
+    pub shim_dir: PathBuf,
+    /// The nearest one, whether or not it applies.
+    pub boksrc: Option<PathBuf>,
+    pub groups: Groups,
+    /// Lists of hosts, for `--allow-host @NAME`.
+    pub presets: BTreeMap<String, Vec<String>>,
+    subcommand: Subcommand,
+}
+
+/// What the run wants on top of its image.
+#[derive(Clone, Debug, Default)]
+pub struct Additions {
+    pub packages: Vec<Sourced<Package>>,
+    /// From `TOOL:PACKAGE,...`, for `provider` to install.
+    pub inline_packages: Vec<Sourced<String>>,
+    pub provider: Option<Sourced<Provider>>,
+    /// The project's `environment`, with an absolute path, unless `-e` names files.
+    pub package_files: Vec<Sourced<PackageFile>>,
+    /// Tools and groups.
+    pub compose: Vec<Sourced<ToolSpec>>,
+}
+
+impl Resolved {
+    /// Adds the subcommand's ports to the grants, and gives the tool's arguments: the typed ones,
+    /// marked `Origin::CommandLine`, with the subcommand's declared ones among them.
+    pub fn apply_labels(&mut self, labels: &BTreeMap<String, String>) -> Vec<Sourced<OsString>> {
+        self.grants.ports.splice(..0, self.subcommand.ports(labels));
+        self.subcommand.arguments(&self.args, labels)
+    }
+}
+
+/// The settings for fetching images, for work that involves no tool.
+pub fn image_settings(options: &Options, dirs: &Dirs) -> Result<images::Settings> {
+    let images = tools::lookup(dirs, None)?.settings.images;
+    Ok(images::Settings {
+        offline: options.offline,
+        ..images
+    })
+}
+
+pub fn resolve(request: &Request, dirs: &Dirs, _cwd: &Path) -> Result<Resolved> {
+    let Request {
+        tool,
+        args,
+        options,
+    } = request;
+    let by_name = options.image.is_none() && !tool.is_path();
+    let Lookup {
+        settings,
+        groups,
+        definition,
+        ..
+    } = tools::lookup(dirs, by_name.then_some(&tool.name))?;
+
+    let mut merged = Merged::new(tool, Subcommand::at(0, args));
+    for entry in definition.entries.into_iter().chain(definition.alias) {
+        merged.add_entry(entry)?;
+    }
+    merged.add_global(&settings);
+    merged.add_typed(request);
+    let image = merged
+        .image(&settings, &groups)
+        .context(|| format!("cannot run {tool}"))?;
+    let command = merged.command(&image);
+    if image.value == Source::Host && merged.version.is_some() {
+        // These say how to get the tool into an image, and the host has it already.
+        merged.additions.packages.clear();
+    }
+    Ok(Resolved {
+        name: tool.name.clone(),
+        image,
+        command,
+        args: args.clone(),
+        grants: merged.grants,
+        additions: merged.additions,
+        shim_dir: settings.shim_dir(dirs)?,
+        protection: settings.protection,
+        images: images::Settings {
+            offline: options.offline,
+            ..settings.images
+        },
+        mount_git_config: settings.mount_git_config,
+        backend: settings.backend,
+        boksrc: None,
+        groups,
+        presets: settings.presets,
+        subcommand: merged.subcommand,
+    })
+}
+
+/// The sum of the entries added so far; a later one wins.
+#[derive(Default)]
+struct Merged {
+    /// The tool's name or, for an alias, its target's.
+    target: String,
+    image: Option<Sourced<Source>>,
+    version: Option<Sourced<String>>,
+    version_tag: Option<String>,
+    command: Option<Sourced<Vec<OsString>>>,
+    grants: Grants,
+    additions: Additions,
+    subcommand: Subcommand,
+}
+
+impl Merged {
+    fn new(tool: &ToolSpec, subcommand: Subcommand) -> Self {
+        Self {
+            target: tool.name.clone(),
+            subcommand,
+            ..Self::default()
+        }
+    }
+
+    fn add_entry(
+        &mut self,
+        Sourced {
+            value: entry,
+            origin,
+        }: Sourced<Entry>,
+    ) -> Result<()> {
+        self.subcommand.declare(&entry, origin);
+        if let Some(target) = &entry.alias {
+            self.target.clone_from(&target.name);
+            self.add_spec(target, origin);
+            if entry.capabilities.is_some() {
+                self.grants.capabilities.clear();
+            }
+        }
+        if let Some(image) = entry.image {
+            self.image = Some(origin.with(image.parse()?));
+        }
+        if let Some(command) = entry.command {
+            self.command =
+                Some(origin.with(command.0.into_iter().map(|word| word.0.into()).collect()));
+        }
+        self.version_tag = entry
+            .version_tag
+            .map(|tag| tag.0)
+            .or(self.version_tag.take());
+
+        let grants = &mut self.grants;
+        grants.confined = entry.confined.unwrap_or(grants.confined);
+        add(
+            &mut grants.capabilities,
+            origin,
+            entry.capabilities.iter().flatten().map(|cap| cap.0),
+        );
+        add(&mut grants.dotfiles, origin, &entry.dotfiles);
+        add(
+            &mut grants.pass_env,
+            origin,
+            entry.pass_env.iter().map(|name| name.to_string()),
+        );
+        let env = entry.env.into_iter();
+        add(
+            &mut grants.env,
+            origin,
+            env.map(|(name, value)| (OsString::from(&**name), value.0.into())),
+        );
+        add(
+            &mut grants.dotenv,
+            origin,
+            entry.dotenv.into_iter().map(|file| file.0),
+        );
+        add(
+            &mut grants.caches,
+            origin,
+            entry.caches.iter().map(|folder| folder.relative()),
+        );
+        add(
+            &mut grants.ancestor_files,
+            origin,
+            entry.ancestor_files.iter().map(|name| &***name),
+        );
+        add(
+            &mut grants.allow_hosts,
+            origin,
+            entry.allow_hosts.into_iter().map(|host| host.0),
+        );
+
+        let additions = &mut self.additions;
+        additions.provider = entry
+            .provider
+            .map(|by| origin.with(by.0))
+            .or(additions.provider.take());
+        add(
+            &mut additions.packages,
+            origin,
+            entry.packages.into_iter().map(|package| package.0),
+        );
+        add(
+            &mut additions.compose,
+            origin,
+            entry.default_compose.into_iter().map(|tool| tool.0),
+        );
+        Ok(())
+    }
+
+    fn add_spec(&mut self, spec: &ToolSpec, origin: Origin) {
+        if let Some(version) = &spec.version {
+            self.version = Some(origin.with(version.clone()));
+        }
+        add(&mut self.additions.inline_packages, origin, &spec.packages);
+    }
+
+    fn add_global(&mut self, settings: &Settings) {
+        let grants = &mut self.grants;
+        add(
+            &mut grants.capabilities,
+            Origin::Global,
+            settings.capabilities.iter().copied(),
+        );
+        add(&mut grants.pass_env, Origin::Global, &settings.pass_env);
+        grants
+            .capabilities
+            .sort_by_key(|capability| capability.origin);
+        grants.pass_env.sort_by_key(|name| name.origin);
+    }
+
+    fn add_typed(&mut self, Request { tool, options, .. }: &Request) {
+        self.add_spec(tool, Origin::CommandLine);
+        if let Some(image) = &options.image {
+            self.image = Some(image.clone());
+            self.command = Some(Origin::CommandLine.with(vec![tool.name.clone().into()]));
+        }
+        let (grants, typed) = (&mut self.grants, options.grants.clone());
+        grants.capabilities.extend(typed.capabilities);
+        grants.mounts.extend(typed.mounts);
+        grants.pass_env.extend(typed.pass_env);
+        grants.env.extend(typed.env);
+        grants.ports.extend(typed.ports);
+        grants.allow_hosts.extend(typed.allow_hosts);
+        grants.forwards.extend(typed.forwards);
+        self.additions.compose.extend_from_slice(&options.compose);
+        if !options.package_files.is_empty() {
+            self.additions
+                .package_files
+                .clone_from(&options.package_files);
+        }
+    }
+
+    fn image(&self, settings: &Settings, groups: &Groups) -> Result<Sourced<Source>> {
+        if let Some(version) = self
+            .version
+            .as_ref()
+            .filter(|version| version.value == "host")
+        {
+            return Ok(version.origin.with(Source::Host));
+        }
+        let image = match &self.image {
+            Some(image) => image.clone(),
+            None => Origin::Default.with(guess(&self.target, settings, groups)?),
+        };
+        let Some(Sourced { value: version, .. }) = &self.version else {
+            return Ok(image);
+        };
+        let is_number = version.chars().all(|c| c.is_ascii_digit() || c == '.');
+        let tag = match &self.version_tag {
+            Some(pattern) if is_number => &pattern.replace("{version}", version),
+            _ => version,
+        };
+        Ok(image.origin.with(image.value.with_version(tag)?))
+    }
+
+    fn command(&self, image: &Sourced<Source>) -> Option<Sourced<Vec<OsString>>> {
+        if image.value != Source::Host {
+            return self.command.clone();
+        }
+        let Some(mut command) = self.command.clone() else {
+            return Some(image.origin.with(vec![self.target.clone().into()]));
+        };
+        // Where an entry's image keeps the program says nothing about where the host does.
+        let meant_for_host = self
+            .image
+            .as_ref()
+            .is_some_and(|own| own.value == Source::Host);
+        if let (false, Some(name)) = (meant_for_host, Path::new(&command.value[0]).file_name()) {
+            command.value[0] = name.to_owned();
+        }
+        Some(command)
+    }
+}
+
+/// Where the fallback registry would have a tool that no entry gives an image.
+fn guess(name: &str, settings: &Settings, groups: &Groups) -> Result<Source> {
+    if name.contains('/') {
+        return Err(Error::new("a tool is named without a path")
+            .hint(format!("to run a program of the host, write {name}@host"))
+            .hint("to run a command in an image, write boks --image IMAGE COMMAND"));
+    }
+    if groups.contains_key(name) {
+        return Err(
+            Error::new(format!("`{name}` is a group of tools")).hint(format!(
+                "put its members on another tool's PATH: boks -e {name} bash"
+            )),
+        );
+    }
+    let guessed = settings
+        .fallback_registry
+        .as_ref()
+        .map(|registry| format!("{}/{name}:latest", registry.trim_end_matches('/')).parse());
+    guessed.and_then(Result::ok).ok_or_else(|| {
+        let unknown = Error::new(format!(
+            "neither boks.toml nor the index has an image for `{name}`"
+        ))
+        .hint(format!(
+            "add `{name} = \"IMAGE\"` under [tools] in boks.toml, or use --image"
+        ));
+        match crate::host_programs::find(name) {
+            Some(_) => unknown.hint(format!(
+                "to sandbox the one that is installed, write {name}@host"
+            )),
+            None => unknown,
+        }
+    })
+}
+
+fn add<T>(list: &mut Vec<Sourced<T>>, origin: Origin, items: impl IntoIterator<Item: Into<T>>) {
+    list.extend(items.into_iter().map(|item| origin.with(item.into())));
+}
