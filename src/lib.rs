@@ -12,6 +12,7 @@ pub mod host_programs;
 pub mod image;
 pub mod memo;
 pub mod origin;
+pub mod repo;
 pub mod run;
 pub mod store;
 pub mod tools;

@@ -27,7 +27,11 @@ pub struct Fixture {
 impl Fixture {
     pub fn new() -> Self {
         // Not under /tmp, where the sandbox has rules of its own that have their own tests.
-        Self::under("/var/tmp")
+        // Root's checkout may be out of reach of the account that the commands run as.
+        Self::under(match rustix::process::geteuid().is_root() {
+            true => "/home",
+            false => env!("CARGO_TARGET_TMPDIR"),
+        })
     }
 
     pub fn under(parent: impl AsRef<Path>) -> Self {
