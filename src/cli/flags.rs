@@ -205,3 +205,80 @@ fn extra_mount(word: &OsStr) -> Result<ExtraMount> {
         writable: writable.is_some(),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::{CommandFactory, Parser};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::super::grammar::{CommandLine, OnlyFlags, Verb};
+    use super::*;
+
+    fn words(line: &[&str]) -> Vec<OsString> {
+        line.iter().map(OsString::from).collect()
+    }
+
+    /// Every spelling of every option, with a value if it takes one.
+    fn spellings() -> Vec<Vec<String>> {
+        let mut command = OnlyFlags::command();
+        command.build();
+        let mut all = Vec::new();
+        for arg in command.get_arguments() {
+            let long = arg.get_long().map(|long| format!("--{long}"));
+            for name in long
+                .into_iter()
+                .chain(arg.get_short().map(|short| format!("-{short}")))
+            {
+                let value = arg.get_action().takes_values().then(|| "x".to_owned());
+                all.push([name].into_iter().chain(value).collect());
+            }
+        }
+        all
+    }
+
+    #[test]
+    fn no_option_needs_clap() {
+        for spelling in spellings() {
+            let line: Vec<_> = spelling.iter().map(OsString::from).collect();
+            assert!(Flags::skim(&line).is_some(), "{line:?}");
+        }
+    }
+
+    #[test]
+    fn clap_leaves_what_follows_the_tool_alone() {
+        let line = ["boks", "-qv", "tool", "--", "--help", "-q", "--cap", "--"];
+        assert_eq!(CommandLine::parse_from(line).words, words(&line[2..]));
+    }
+
+    fn pieces() -> impl Strategy<Value = Vec<String>> {
+        let odd = [
+            "tool",
+            "",
+            "-",
+            "--",
+            "--help",
+            "--cap",
+            "--cap=",
+            "--env=A=b",
+            "-e=x",
+            "--offline=x",
+            "-qv",
+        ];
+        let odd = odd.map(|word| vec![word.to_owned()]);
+        prop::sample::select([spellings(), odd.to_vec()].concat())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn skimming_agrees_with_clap(pieces in prop::collection::vec(pieces(), 0..6)) {
+            let line: Vec<_> = pieces.concat().iter().map(OsString::from).collect();
+            if let Some((flags, rest)) = Flags::skim(&line) {
+                let full = CommandLine::try_parse_from([words(&["boks"]), line.clone()].concat()).unwrap();
+                prop_assert_eq!((flags, rest, Verb::default()), (full.flags, &*full.words, full.verb));
+            }
+        }
+    }
+}

@@ -3,9 +3,11 @@
 mod explain;
 mod flags;
 mod grammar;
+mod install;
 mod list;
 mod prune;
 mod pull;
+mod trust;
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -15,10 +17,12 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use clap::{CommandFactory, Parser};
 
 use crate::config::spec::ToolSpec;
+use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
 use crate::origin::Origin;
 use crate::run::request::{Options, Request};
 use crate::run::{self, Exit};
+use crate::tools::shims;
 use crate::ui;
 use flags::Flags;
 use grammar::{CommandLine, OnlyFlags};
@@ -33,6 +37,13 @@ pub fn main() -> Exit {
 }
 
 fn dispatch(argv: &[OsString]) -> Result<Exit> {
+    if let Some(name) = argv.first().and_then(|argv0| shims::name_in(argv0)) {
+        return run::run(Request {
+            tool: shims::spec_of(name, &Dirs::from_env()?)?,
+            args: argv[1..].to_vec(),
+            options: options(Flags::default())?,
+        });
+    }
     if let Some((flags, words)) = argv.get(1..).and_then(Flags::skim) {
         return run::run(request(words, options(flags)?)?);
     }
@@ -54,12 +65,25 @@ fn perform(
     let tools = |listed: Vec<OsString>| -> Result<Vec<_>> {
         listed.iter().chain(&words).map(|word| tool(word)).collect()
     };
-    let shapes_a_run = flags.shape_a_run();
+    let some_tools = |listed, verb: &str| match tools(listed)? {
+        none if none.is_empty() => Err(Error::new(format!("{verb} needs the name of a tool"))),
+        tools => Ok(tools),
+    };
+    if verb.install.is_some() && flags.shape_a_run() {
+        return Err(
+            Error::new("cannot install a shim with options: a shim is only a name")
+                .hint("give the tool an entry or an alias in boks.toml, and install that"),
+        );
+    }
     let options = options(flags)?;
-    if verb.install.is_some() || verb.uninstall.is_some() || verb.trust || verb.untrust {
-        return Err(Error::new(format!(
-            "this build has no shims or approvals {shapes_a_run}"
-        )));
+    if let Some(listed) = verb.install {
+        install::install(&some_tools(listed, "--install")?, &options)?;
+    } else if let Some(listed) = verb.uninstall {
+        install::uninstall(&some_tools(listed, "--uninstall")?)?;
+    } else if verb.trust {
+        trust::trust()?;
+    } else if verb.untrust {
+        trust::untrust()?;
     } else if verb.explain {
         explain::explain(request(&words, options)?, json)?;
     } else if verb.list {

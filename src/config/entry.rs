@@ -63,6 +63,16 @@ pub struct Entry {
     pub allow_hosts: Vec<Text>,
 }
 
+/// Whether an entry's `env` looks as if it sets a secret, which must then stay out of the store.
+pub fn may_hold_secret(env: &BTreeMap<Parsed<VariableName>, Text>) -> bool {
+    let signs = ["TOKEN", "SECRET", "PASS", "KEY", "CREDENTIAL", "AUTH"];
+    env.iter().any(|(name, value)| {
+        let name = name.to_uppercase();
+        signs.iter().any(|sign| name.contains(sign))
+            || (value.contains("://") && value.contains('@'))
+    })
+}
+
 /// An [`Entry`], or just its image.
 #[derive(Clone, Debug)]
 pub struct EntryOrImage(pub Entry);

@@ -18,6 +18,9 @@ pub fn from_serde(message: &str) -> Error {
         .strip_prefix("unknown field `")
         .and_then(|rest| rest.rsplit_once("`, expected"))
     else {
+        let message = message
+            .replace("a sequence", "a list")
+            .replace("expected a map", "expected a table");
         return Error::new(message);
     };
     let known: Vec<_> = expected.split('`').skip(1).step_by(2).collect();

@@ -1,9 +1,11 @@
 //! `boks.toml` and `.boksrc` as types.
 
+pub mod dotenv;
 pub mod entry;
 pub mod file;
 pub mod images;
 pub mod mistake;
+pub mod project;
 #[cfg(test)]
 mod schema;
 pub mod spec;

@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use super::entry::{Entry, EntryOrImage};
+use super::project::Project;
 use super::spec::{Package, PackageFile, Provider, ToolSpec};
-use super::user::Freshness;
+use super::user::{Config, Depth, Freshness, Size};
 use super::values::{
     CommandLine, DotfileEntry, DotfileTable, FileName, HomePath, Parsed, Text, ToolName,
     VariableName,
@@ -44,8 +45,8 @@ schemas! {
     Parsed<Provider> => |_| { "enum": Provider::ALL.map(Provider::name) },
     Parsed<Capability> => |_| { "enum": Capability::ALL.map(Capability::name) },
     Parsed<Publish> => |_| { "type": ["string", "integer"], "pattern": "^((auto|[0-9]+):)?[0-9]+$" },
-    Parsed<u8> => |_| { "type": "integer", "minimum": 0, "maximum": u8::MAX },
-    Parsed<bytesize::ByteSize> => |_| { "type": ["string", "integer"] },
+    Parsed<Depth> => |_| { "type": "integer", "minimum": 0, "maximum": u8::MAX },
+    Parsed<Size> => |_| { "type": ["string", "integer"] },
     CommandLine => |all| { "anyOf": [{ "type": "string" }, all.subschema_for::<Vec<Text>>()] },
     DotfileEntry => |all| { "anyOf": [{ "type": "string" }, all.subschema_for::<DotfileTable>()] },
     EntryOrImage => |all| { "anyOf": [{ "type": "string" }, all.subschema_for::<Entry>()] },
@@ -53,4 +54,25 @@ schemas! {
 
 fn providers() -> String {
     format!("({})", Provider::ALL.map(Provider::name).join("|"))
+}
+
+/// `BLESS=1 cargo test --lib schema` writes the files again.
+#[test]
+fn the_published_schemas_are_current() {
+    // Draft 7 is the newest that the common TOML and YAML editor plug-ins share.
+    let generator = || schemars::generate::SchemaSettings::draft07().into_generator();
+    for (name, schema) in [
+        ("boks.toml", generator().into_root_schema_for::<Config>()),
+        ("boksrc", generator().into_root_schema_for::<Project>()),
+    ] {
+        let file = format!("{}/schemas/{name}.schema.json", env!("CARGO_MANIFEST_DIR"));
+        let current = format!("{:#}\n", schema.as_value());
+        if std::env::var_os("BLESS").is_some() {
+            std::fs::write(&file, &current).unwrap();
+        }
+        assert!(
+            std::fs::read_to_string(&file).unwrap() == current,
+            "{file} is stale; run with BLESS=1"
+        );
+    }
 }

@@ -49,13 +49,13 @@ pub struct Global {
     /// More names of project files that read as empty; `!NAME` removes a built-in entry.
     protected_project_files: Vec<Text>,
     /// How many folders below the work directory protected files are looked for. The default is 4.
-    protected_scan_depth: Option<Parsed<u8>>,
+    protected_scan_depth: Option<Parsed<Depth>>,
     /// Whether a sandbox that holds git gets your git config. The default is true.
     mount_git_config: Option<bool>,
     /// How long a tag is trusted: a duration such as `7d` (the default) or `0s`, or `never`.
     freshness: Option<Parsed<Freshness>>,
     /// The most that an image may unpack to. The default is `100 GiB`.
-    max_image_size: Option<Parsed<bytesize::ByteSize>>,
+    max_image_size: Option<Parsed<Size>>,
     /// Where to guess that an unknown tool is. The default is `boks.sh`; empty turns it off.
     fallback_registry: Option<Text>,
     /// An index of tools that comes before the built-in one.
@@ -99,6 +99,33 @@ impl FromStr for Freshness {
                 "`{text}` is not a duration, such as \"7d\", \"12h\" or \"0s\", or \"never\""
             ))),
         }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Depth(u8);
+
+impl FromStr for Depth {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let invalid = |_| Error::new(format!("`{text}` is not a number from 0 to 255"));
+        text.parse().map(Self).map_err(invalid)
+    }
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Size(u64);
+
+impl FromStr for Size {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let invalid = |_| Error::new(format!("`{text}` is not a size, such as \"100 GiB\""));
+        text.parse()
+            .map(|size: bytesize::ByteSize| Self(size.as_u64()))
+            .map_err(invalid)
     }
 }
 
@@ -163,7 +190,7 @@ impl Config {
                 env_vars: strings(&global.protected_env_vars),
                 dotfiles: strings(&global.protected_dotfiles),
                 project_files: strings(&global.protected_project_files),
-                scan_depth: global.protected_scan_depth.map(|depth| depth.0),
+                scan_depth: global.protected_scan_depth.map(|depth| depth.0.0),
             },
             mount_git_config: global.mount_git_config.unwrap_or(true),
             images: images::Settings {
@@ -174,7 +201,7 @@ impl Config {
                     .map_or(defaults.freshness, |age| age.0.0),
                 max_image_size: global
                     .max_image_size
-                    .map_or(defaults.max_image_size, |size| size.as_u64()),
+                    .map_or(defaults.max_image_size, |size| size.0.0),
                 ..defaults
             },
             fallback_registry: text(&global.fallback_registry)

@@ -1,5 +1,8 @@
 //! The pipeline from what was typed to an exit status.
 
+pub mod approval;
+pub mod project;
+pub mod prompt;
 pub mod request;
 pub mod resolve;
 pub mod subcommand;

@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::project::Boksrc;
 use super::request::{Options, Request};
 use super::subcommand::Subcommand;
 use crate::config::entry::{Entry, Groups};
 use crate::config::images;
+use crate::config::project::{Project, ProjectEntry};
 use crate::config::spec::{Package, PackageFile, Provider, ToolSpec};
 use crate::config::user::{Backend, Settings};
+use crate::config::values::Parsed;
 use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
 use crate::grants::{Grants, Protection};
@@ -73,7 +76,7 @@ pub fn image_settings(options: &Options, dirs: &Dirs) -> Result<images::Settings
     })
 }
 
-pub fn resolve(request: &Request, dirs: &Dirs, _cwd: &Path) -> Result<Resolved> {
+pub fn resolve(request: &Request, dirs: &Dirs, cwd: &Path) -> Result<Resolved> {
     let Request {
         tool,
         args,
@@ -83,13 +86,50 @@ pub fn resolve(request: &Request, dirs: &Dirs, _cwd: &Path) -> Result<Resolved> 
     let Lookup {
         settings,
         groups,
-        definition,
+        mut definition,
         ..
     } = tools::lookup(dirs, by_name.then_some(&tool.name))?;
 
-    let mut merged = Merged::new(tool, Subcommand::at(0, args));
-    for entry in definition.entries.into_iter().chain(definition.alias) {
-        merged.add_entry(entry)?;
+    let boksrc = Boksrc::nearest(cwd);
+    let mut project = Project::default();
+    if let Some(boksrc) = boksrc.as_ref().filter(|_| by_name && !options.no_project) {
+        let names = [Some(tool), definition.target()].into_iter().flatten();
+        let names: Vec<_> = names.map(|tool| &*tool.name).collect();
+        let or_without = |error: Error| error.hint("to run without it, pass --no-project");
+        project = boksrc.additions(dirs, &names, args).map_err(or_without)?;
+        if let Some(target) = project
+            .tools
+            .get(names[0])
+            .and_then(|entry| entry.alias.as_ref())
+        {
+            let taken = definition.is_known() || groups.contains_key(names[0]);
+            definition = tools::lookup(dirs, Some(&target.name))?.definition;
+            boksrc
+                .check_alias(&project, (&tool.name, taken), (&target.name, &definition))
+                .map_err(or_without)?;
+        }
+    }
+
+    // The target's entries come first and the alias's over them; each ends with the project's.
+    let own = project.tools.remove(&*tool.name);
+    let targets = project.tools.into_values().next();
+    let index = [&own, &targets]
+        .into_iter()
+        .find_map(|entry| entry.as_ref()?.subcommand_index);
+    let mut merged = Merged::new(tool, Subcommand::at(index.unwrap_or(0).into(), args));
+    let folder = boksrc.as_ref().map_or(cwd, Boksrc::folder);
+    add(
+        &mut merged.additions.compose,
+        Origin::Project,
+        project.compose.into_iter().map(|tool| tool.0),
+    );
+    for (entries, from_project) in [(definition.entries, targets), (definition.alias, own)] {
+        for entry in entries {
+            merged.add_entry(entry)?;
+        }
+        if let Some(entry) = from_project {
+            merged.add_project_entry(entry, folder)?;
+        }
     }
     merged.add_global(&settings);
     merged.add_typed(request);
@@ -116,7 +156,7 @@ pub fn resolve(request: &Request, dirs: &Dirs, _cwd: &Path) -> Result<Resolved> 
         },
         mount_git_config: settings.mount_git_config,
         backend: settings.backend,
-        boksrc: None,
+        boksrc: boksrc.map(|boksrc| boksrc.path),
         groups,
         presets: settings.presets,
         subcommand: merged.subcommand,
@@ -228,6 +268,20 @@ impl Merged {
             origin,
             entry.default_compose.into_iter().map(|tool| tool.0),
         );
+        Ok(())
+    }
+
+    /// Paths in `entry` start at `folder`.
+    fn add_project_entry(&mut self, mut entry: ProjectEntry, folder: &Path) -> Result<()> {
+        if let Some(Parsed(mut file)) = entry.environment.take() {
+            file.path = folder.join(file.path);
+            self.additions.package_files = vec![Origin::Project.with(file)];
+        }
+        let earlier = self.grants.dotenv.len();
+        self.add_entry(Origin::Project.with(entry.into()))?;
+        for file in &mut self.grants.dotenv[earlier..] {
+            file.value = folder.join(&file.value);
+        }
         Ok(())
     }
 

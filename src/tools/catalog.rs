@@ -9,6 +9,7 @@ use super::Source;
 use crate::config::entry::{Entry, Groups, Tools};
 use crate::config::file::{self, Content};
 use crate::config::mistake;
+use crate::config::spec::ToolSpec;
 use crate::config::user::{self, Config, Settings};
 use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
@@ -34,6 +35,11 @@ pub struct Definition {
 }
 
 impl Definition {
+    /// The tool that this one is an alias of.
+    pub fn target(&self) -> Option<&ToolSpec> {
+        self.alias.first()?.value.alias.as_deref()
+    }
+
     pub fn is_known(&self) -> bool {
         !(self.entries.is_empty() && self.alias.is_empty())
     }
@@ -87,7 +93,7 @@ impl Catalog {
         };
         let entries = self.entries(&target.name);
         if let Some(next) = target_of(&entries) {
-            let cause = super::lookup::alias_of_alias(name, &target.name, &next.name);
+            let cause = alias_of_alias(name, &target.name, &next.name);
             return self.blame(&["tools", name, "alias"], cause);
         }
         Ok(Definition {
@@ -138,4 +144,17 @@ fn check(entry: &Entry) -> Result<(), (&'static str, Error)> {
         ));
     }
     Ok(())
+}
+
+pub fn alias_of_alias(name: &str, target: &str, next: &str) -> Error {
+    let error = Error::new(format!(
+        "`{name}` is an alias of `{target}`, which is itself an alias"
+    ));
+    if target == next {
+        error.hint(format!(
+            "to add to the index's `{target}`, leave `alias` out"
+        ))
+    } else {
+        error.hint(format!("make it an alias of `{next}`"))
+    }
 }

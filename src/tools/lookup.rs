@@ -5,11 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use serde::{Deserialize, Serialize};
 
 use super::{Catalog, Definition};
-use crate::config::entry::Groups;
+use crate::config::entry::{self, Groups};
 use crate::config::file;
 use crate::config::user::Settings;
 use crate::dirs::Dirs;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::memo::{Memo, Stamp};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -43,21 +43,13 @@ pub fn lookup(dirs: &Dirs, name: Option<&str>) -> Result<Lookup> {
         definition: definition.unwrap_or_default(),
         config_stamp: stamp.flatten(),
     };
-    if stamp != Some(None) {
+    let mut entries = found
+        .definition
+        .entries
+        .iter()
+        .chain(&found.definition.alias);
+    if stamp != Some(None) && !entries.any(|entry| entry::may_hold_secret(&entry.value.env)) {
         memo.write(&found);
     }
     Ok(found)
-}
-
-pub(super) fn alias_of_alias(name: &str, target: &str, next: &str) -> Error {
-    let error = Error::new(format!(
-        "`{name}` is an alias of `{target}`, which is itself an alias"
-    ));
-    if target == next {
-        error.hint(format!(
-            "to add to the index's `{target}`, leave `alias` out"
-        ))
-    } else {
-        error.hint(format!("make it an alias of `{next}`"))
-    }
 }

@@ -2,8 +2,9 @@
 
 mod catalog;
 mod lookup;
+pub mod shims;
 mod source;
 
-pub use catalog::{Catalog, Definition};
+pub use catalog::{Catalog, Definition, alias_of_alias};
 pub use lookup::{Lookup, lookup};
 pub use source::Source;

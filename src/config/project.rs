@@ -1,0 +1,159 @@
+//! `.boksrc`: what a project asks for. Nobody has vetted it until it is approved.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::entry::{BySubcommand, Entry};
+use super::mistake;
+use super::spec::{PackageFile, ToolSpec};
+use super::values::{DotfileEntry, Parsed, Text, ToolName, VariableName};
+use crate::error::{Error, Result};
+use crate::grants::{Capability, Publish};
+
+pub const FILE_NAME: &str = ".boksrc";
+
+/// What a project adds to tools. It applies only after `boks --trust`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = ".boksrc"))]
+pub struct Project {
+    /// Tools or groups to put on the PATH of every tool.
+    pub compose: Vec<Parsed<ToolSpec>>,
+    /// Additions by tool name.
+    pub tools: BTreeMap<Parsed<ToolName>, ProjectEntry>,
+}
+
+/// What a project adds to one tool.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct ProjectEntry {
+    /// The tool that this new name is a variant of.
+    pub alias: Option<Parsed<ToolSpec>>,
+    /// What the tool may do, unless the command line says otherwise.
+    capabilities: Option<Vec<Parsed<Capability>>>,
+    /// The default for `-e @PROVIDER:FILE`. The path starts at this file's folder.
+    pub environment: Option<Parsed<PackageFile>>,
+    /// Tools or groups to put on the tool's PATH.
+    compose: Vec<Parsed<ToolSpec>>,
+    /// Variables to set.
+    pub env: BTreeMap<Parsed<VariableName>, Text>,
+    /// Host variables to pass, by name or glob. A protected one needs its exact name.
+    pass_env: Vec<Parsed<VariableName>>,
+    /// Files and folders of the user's home directory that the tool gets under its own.
+    dotfiles: Vec<DotfileEntry>,
+    /// Dotenv files whose values the tool gets. Paths start at this file's folder.
+    dotenv: Vec<Text>,
+    /// Hosts that the tool may connect to.
+    allow_hosts: Vec<Text>,
+    /// Which argument is the subcommand, counting from 0.
+    pub subcommand_index: Option<u8>,
+    /// Arguments to insert after a subcommand, following the image's.
+    pub args: BySubcommand<Text>,
+    /// Ports to publish for a subcommand, in place of the image's.
+    pub ports: BySubcommand<Parsed<Publish>>,
+}
+
+impl From<ProjectEntry> for Entry {
+    fn from(project: ProjectEntry) -> Self {
+        Self {
+            alias: project.alias,
+            capabilities: project.capabilities,
+            default_compose: project.compose,
+            env: project.env,
+            pass_env: project.pass_env,
+            dotfiles: project.dotfiles,
+            dotenv: project.dotenv,
+            allow_hosts: project.allow_hosts,
+            args: project.args,
+            ports: project.ports,
+            ..Self::default()
+        }
+    }
+}
+
+impl Project {
+    /// `file` is only for naming in errors.
+    pub fn parse(file: &Path, text: &str) -> Result<Self> {
+        let options = serde_saphyr::options! {
+            strict_booleans: true,
+            // A key with nothing after it is an empty string, list or mapping.
+            null_as_string: true,
+            with_snippet: false,
+            budget: serde_saphyr::budget! {
+                max_depth: 16,
+                max_nodes: 100_000,
+                max_total_scalar_bytes: 2 << 20,
+            },
+        };
+        match serde_saphyr::from_str_with_options::<Option<Self>>(text, options) {
+            Ok(project) => Ok(project.unwrap_or_default()),
+            Err(error) => {
+                let line = error.location().map(|place| place.line() as usize);
+                mistake::at(file, line, cause(error.original_error()))
+            }
+        }
+    }
+
+    /// All that the file asks for, with sorted keys and nothing that is left at its default.
+    ///
+    /// This is what an approval shows and covers. It comes from the types, so no key can be
+    /// forgotten, and a key that a later boks adds does not change it.
+    pub fn requests(&self) -> Map<String, Value> {
+        let mut requests = non_default(self);
+        if let Some(Value::Object(tools)) = requests.get_mut("tools") {
+            for (name, entry) in &self.tools {
+                tools.insert(name.to_string(), non_default(entry).into());
+            }
+        }
+        requests
+    }
+}
+
+fn non_default<T: Default + Serialize>(value: &T) -> Map<String, Value> {
+    let json = |value| serde_json::to_value(value).expect("config is plain data");
+    let default = T::default();
+    let (default, mut value) = (json(&default), json(value));
+    value.sort_all_objects();
+    let fields = value.as_object().into_iter().flatten();
+    let set = fields.filter(|(key, value)| default[key] != **value);
+    set.map(|(key, value)| (key.clone(), value.clone()))
+        .collect()
+}
+
+fn cause(error: &serde_saphyr::Error) -> Error {
+    match error {
+        serde_saphyr::Error::SerdeUnknownField { field, .. }
+            if field == "image" || field == "command" =>
+        {
+            Error::new(format!("a project cannot set `{field}`"))
+                .hint("what a tool runs is up to each user's boks.toml")
+        }
+        serde_saphyr::Error::SerdeUnknownField {
+            field, expected, ..
+        } => mistake::unknown_key(field, expected),
+        _ => {
+            let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            let message = message
+                .rsplit_once(" at line ")
+                .map_or(&*message, |(cause, _)| cause);
+            match message {
+                _ if error.budget_breach().is_some() => {
+                    Error::new("it is too large or too deeply nested")
+                }
+                "expected sequence start" => Error::new("expected a list, such as [a, b]"),
+                "expected mapping start" => {
+                    Error::new("expected keys and values, such as { key: value }")
+                }
+                "invalid u8" => Error::new("expected a number from 0 to 255"),
+                "unexpected character: `@'" => {
+                    Error::new(message).hint("put a value that starts with @ in quotes")
+                }
+                _ => Error::new(message),
+            }
+        }
+    }
+}
