@@ -1,1 +1,3 @@
-//! Images, registries and the store.
+//! Pulling images, and the store that keeps them.
+
+mod library;
