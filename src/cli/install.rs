@@ -10,14 +10,14 @@ use crate::host_programs;
 use crate::origin::Origin;
 use crate::run::request::{Options, Request};
 use crate::run::resolve::resolve;
-use crate::tools::Catalog;
+
 use crate::tools::shims::{self, Shim};
 use crate::ui;
 
 /// Installs all of `tools`, or none if one of them cannot be.
 pub fn install(tools: &[ToolSpec], options: &Options) -> Result<()> {
     let (dirs, cwd) = (Dirs::from_env()?, env::current_dir()?);
-    let folder = Catalog::load(&dirs)?.settings.shim_dir(&dirs)?;
+    let folder = crate::tools::settings(&dirs)?.shim_dir(&dirs)?;
     let boks = shims::lasting_path_of_boks().context(|| "cannot install shims")?;
     let cannot = |tool: &ToolSpec| format!("cannot install {tool}");
     let mut planned = Vec::new();
@@ -49,7 +49,7 @@ pub fn install(tools: &[ToolSpec], options: &Options) -> Result<()> {
 
 pub fn uninstall(tools: &[ToolSpec]) -> Result<()> {
     let dirs = Dirs::from_env()?;
-    let folder = Catalog::load(&dirs)?.settings.shim_dir(&dirs)?;
+    let folder = crate::tools::settings(&dirs)?.shim_dir(&dirs)?;
     let cannot = |tool: &ToolSpec| format!("cannot uninstall {tool}");
     let mut planned = Vec::new();
     for tool in tools {

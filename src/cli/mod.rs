@@ -22,7 +22,7 @@ use crate::error::{Context, Error, Result};
 use crate::origin::Origin;
 use crate::run::request::{Options, Request};
 use crate::run::{self, Exit};
-use crate::tools::shims;
+use crate::tools::{Catalog, shims};
 use crate::ui;
 use flags::Flags;
 use grammar::{CommandLine, OnlyFlags};
@@ -91,6 +91,11 @@ fn perform(
     } else if let Some(listed) = verb.pull {
         pull::pull(&tools(listed)?, &options)?;
     } else if let Some(listed) = verb.update {
+        if !options.offline
+            && let Err(error) = Catalog::load(&Dirs::from_env()?)?.fetch_index()
+        {
+            ui::notice(error);
+        }
         pull::update(&tools(listed)?, &options)?;
     } else if let Some(age) = verb.prune {
         prune::prune(age)?;
@@ -124,13 +129,14 @@ fn standing_flags(line: &OsStr) -> Result<Flags> {
     let words =
         shlex::bytes::split(line.as_bytes()).ok_or_else(|| Error::new("a quote is not closed"))?;
     let words: Vec<_> = words.into_iter().map(OsString::from_vec).collect();
+    let only = "it holds options only, not verbs or tools";
     match Flags::skim(&words) {
         Some((flags, [])) => Ok(flags),
-        _ => match OnlyFlags::try_parse_from(words) {
-            Ok(only) => Ok(only.flags),
-            Err(error) => {
-                Err(usage_error(&error).hint("it holds options only, not verbs or tools"))
-            }
+        // The word is not shown: it may be the rest of a secret that lost its quotes.
+        Some(_) => Err(Error::new("one of its words is not an option").hint(only)),
+        None => match OnlyFlags::try_parse_from(words) {
+            Ok(parsed) => Ok(parsed.flags),
+            Err(error) => Err(usage_error(&error).hint(only)),
         },
     }
 }

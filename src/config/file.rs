@@ -11,7 +11,7 @@ use rustix::fs::{FileType, Mode, OFlags};
 use crate::error::{Error, Result};
 use crate::memo::Stamp;
 
-const LIMIT: u64 = 1 << 20;
+pub const LIMIT: u64 = 1 << 20;
 
 /// A file's text, without a byte order mark.
 pub struct Content {

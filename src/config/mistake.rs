@@ -14,17 +14,23 @@ pub fn at<T>(file: &Path, line: Option<usize>, cause: Error) -> Result<T> {
 
 /// Rewords one of serde's complaints, adding the nearest valid key where it is about a key.
 pub fn from_serde(message: &str) -> Error {
-    let Some((key, expected)) = message
-        .strip_prefix("unknown field `")
-        .and_then(|rest| rest.rsplit_once("`, expected"))
-    else {
-        let message = message
-            .replace("a sequence", "a list")
-            .replace("expected a map", "expected a table");
+    let Some((found, expected)) = message.rsplit_once(", expected ") else {
         return Error::new(message);
     };
-    let known: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
-    unknown_key(key, &known)
+    if let Some(key) = found.strip_prefix("unknown field ") {
+        let known: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
+        return unknown_key(key.trim_matches('`'), &known);
+    }
+    // serde would quote a value of the wrong type.
+    Error::new(match expected {
+        _ if !found.starts_with("invalid type") => message.to_owned(),
+        "a sequence" => "expected a list".to_owned(),
+        "a boolean" => "expected true or false, without quotes".to_owned(),
+        _ if expected == "a map" || expected.starts_with("struct ") => {
+            "expected a table".to_owned()
+        }
+        _ => format!("expected {expected}"),
+    })
 }
 
 pub fn unknown_key(key: &str, known: &[&str]) -> Error {

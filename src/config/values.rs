@@ -179,11 +179,16 @@ pub struct DotfileTable {
     /// Such as `~/.vimrc`.
     path: Parsed<HomePath>,
     /// What to create if it is missing: `dir` (the default) or `file`.
-    #[cfg_attr(test, schemars(with = "Option<String>", extend("enum" = ["dir", "file"])))]
-    kind: Option<DotfileKind>,
+    #[serde(default = "folder")]
+    #[cfg_attr(test, schemars(with = "String", extend("enum" = ["dir", "file"])))]
+    kind: DotfileKind,
     /// Whether the tool may only read it.
     #[serde(default)]
     readonly: bool,
+}
+
+fn folder() -> DotfileKind {
+    DotfileKind::Dir
 }
 
 /// A [`DotfileTable`], or just its path.
@@ -195,7 +200,7 @@ impl<'de> Deserialize<'de> for DotfileEntry {
         let table = short_or_long(deserializer, "a path or a table", |path| {
             Ok(DotfileTable {
                 path: Parsed(path.parse()?),
-                kind: None,
+                kind: folder(),
                 readonly: false,
             })
         });
@@ -207,7 +212,7 @@ impl From<&DotfileEntry> for Dotfile {
     fn from(DotfileEntry(table): &DotfileEntry) -> Self {
         Self {
             path: table.path.relative(),
-            kind: table.kind.unwrap_or(DotfileKind::Dir),
+            kind: table.kind,
             readonly: table.readonly,
         }
     }

@@ -26,6 +26,7 @@ use serde::{Deserialize, Serialize};
 
 pub use digest::Digest;
 pub use reference::{Format, Local, Reference, Remote, Version};
+pub use registry::fetch::fetch;
 pub use tree::Tree;
 
 use self::tag::Tag;

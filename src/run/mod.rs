@@ -1,6 +1,7 @@
 //! The pipeline from what was typed to an exit status.
 
 pub mod approval;
+pub mod guess;
 pub mod project;
 pub mod prompt;
 pub mod request;

@@ -152,9 +152,10 @@ impl Boksrc {
 
     fn check_aliases(&self, dirs: &Dirs, whole: &Snapshot) -> Result<()> {
         let catalog = Catalog::load(dirs)?;
+        let groups = catalog.groups();
         for (name, entry) in &whole.project.tools {
             if let Some(target) = &entry.alias {
-                let taken = catalog.define(name)?.is_known() || catalog.groups.contains_key(name);
+                let taken = catalog.define(name)?.is_known() || groups.contains_key(name);
                 self.check_alias(
                     &whole.project,
                     (name, taken),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::guess;
 use super::project::Boksrc;
 use super::request::{Options, Request};
 use super::subcommand::Subcommand;
@@ -69,7 +70,7 @@ impl Resolved {
 
 /// The settings for fetching images, for work that involves no tool.
 pub fn image_settings(options: &Options, dirs: &Dirs) -> Result<images::Settings> {
-    let images = tools::lookup(dirs, None)?.settings.images;
+    let images = tools::settings(dirs)?.images;
     Ok(images::Settings {
         offline: options.offline,
         ..images
@@ -83,12 +84,14 @@ pub fn resolve(request: &Request, dirs: &Dirs, cwd: &Path) -> Result<Resolved> {
         options,
     } = request;
     let by_name = options.image.is_none() && !tool.is_path();
+    // A tool of the host needs no download, not even of an index.
+    let offline = options.offline || tool.version.as_deref() == Some("host");
     let Lookup {
         settings,
         groups,
         mut definition,
         ..
-    } = tools::lookup(dirs, by_name.then_some(&tool.name))?;
+    } = tools::lookup(dirs, by_name.then_some(&tool.name), offline)?;
 
     let boksrc = Boksrc::nearest(cwd);
     let mut project = Project::default();
@@ -103,7 +106,7 @@ pub fn resolve(request: &Request, dirs: &Dirs, cwd: &Path) -> Result<Resolved> {
             .and_then(|entry| entry.alias.as_ref())
         {
             let taken = definition.is_known() || groups.contains_key(names[0]);
-            definition = tools::lookup(dirs, Some(&target.name))?.definition;
+            definition = tools::lookup(dirs, Some(&target.name), offline)?.definition;
             boksrc
                 .check_alias(&project, (&tool.name, taken), (&target.name, &definition))
                 .map_err(or_without)?;
@@ -132,9 +135,9 @@ pub fn resolve(request: &Request, dirs: &Dirs, cwd: &Path) -> Result<Resolved> {
         }
     }
     merged.add_global(&settings);
-    merged.add_typed(request);
+    merged.add_typed(request, dirs)?;
     let image = merged
-        .image(&settings, &groups)
+        .image(&settings, &groups, dirs)
         .context(|| format!("cannot run {tool}"))?;
     let command = merged.command(&image);
     if image.value == Source::Host && merged.version.is_some() {
@@ -306,10 +309,14 @@ impl Merged {
         grants.pass_env.sort_by_key(|name| name.origin);
     }
 
-    fn add_typed(&mut self, Request { tool, options, .. }: &Request) {
+    fn add_typed(&mut self, Request { tool, options, .. }: &Request, dirs: &Dirs) -> Result<()> {
         self.add_spec(tool, Origin::CommandLine);
         if let Some(image) = &options.image {
-            self.image = Some(image.clone());
+            self.image = Some(
+                image
+                    .origin
+                    .with(image.value.clone().anchored(Path::new(""), dirs)?),
+            );
             self.command = Some(Origin::CommandLine.with(vec![tool.name.clone().into()]));
         }
         let (grants, typed) = (&mut self.grants, options.grants.clone());
@@ -326,9 +333,20 @@ impl Merged {
                 .package_files
                 .clone_from(&options.package_files);
         }
+        // No shell has expanded those in BOKS_ARGS, or after `=`.
+        let mounts = grants.mounts.iter_mut().map(|mount| &mut mount.value.path);
+        let files = self
+            .additions
+            .package_files
+            .iter_mut()
+            .map(|file| &mut file.value.path);
+        for path in mounts.chain(files) {
+            *path = dirs.expand(path)?;
+        }
+        Ok(())
     }
 
-    fn image(&self, settings: &Settings, groups: &Groups) -> Result<Sourced<Source>> {
+    fn image(&self, settings: &Settings, groups: &Groups, dirs: &Dirs) -> Result<Sourced<Source>> {
         if let Some(version) = self
             .version
             .as_ref()
@@ -337,8 +355,14 @@ impl Merged {
             return Ok(version.origin.with(Source::Host));
         }
         let image = match &self.image {
-            Some(image) => image.clone(),
-            None => Origin::Default.with(guess(&self.target, settings, groups)?),
+            Some(image) if image.origin.is_typed() => image.clone(),
+            // Were it to start at the work directory, any project could supply the image.
+            Some(Sourced { value, origin }) => origin.with(
+                value
+                    .clone()
+                    .anchored(&dirs.config.with_file_name(""), dirs)?,
+            ),
+            None => Origin::Default.with(guess::image(&self.target, settings, groups, dirs)?),
         };
         let Some(Sourced { value: version, .. }) = &self.version else {
             return Ok(image);
@@ -368,40 +392,6 @@ impl Merged {
         }
         Some(command)
     }
-}
-
-/// Where the fallback registry would have a tool that no entry gives an image.
-fn guess(name: &str, settings: &Settings, groups: &Groups) -> Result<Source> {
-    if name.contains('/') {
-        return Err(Error::new("a tool is named without a path")
-            .hint(format!("to run a program of the host, write {name}@host"))
-            .hint("to run a command in an image, write boks --image IMAGE COMMAND"));
-    }
-    if groups.contains_key(name) {
-        return Err(
-            Error::new(format!("`{name}` is a group of tools")).hint(format!(
-                "put its members on another tool's PATH: boks -e {name} bash"
-            )),
-        );
-    }
-    let guessed = settings
-        .fallback_registry
-        .as_ref()
-        .map(|registry| format!("{}/{name}:latest", registry.trim_end_matches('/')).parse());
-    guessed.and_then(Result::ok).ok_or_else(|| {
-        let unknown = Error::new(format!(
-            "neither boks.toml nor the index has an image for `{name}`"
-        ))
-        .hint(format!(
-            "add `{name} = \"IMAGE\"` under [tools] in boks.toml, or use --image"
-        ));
-        match crate::host_programs::find(name) {
-            Some(_) => unknown.hint(format!(
-                "to sandbox the one that is installed, write {name}@host"
-            )),
-            None => unknown,
-        }
-    })
 }
 
 fn add<T>(list: &mut Vec<Sourced<T>>, origin: Origin, items: impl IntoIterator<Item: Into<T>>) {

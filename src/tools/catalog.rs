@@ -1,12 +1,13 @@
 //! Every tool that boks knows, parsed in full. A warm start reads a [`super::Lookup`] instead.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use super::Source;
-use crate::config::entry::{Entry, Groups, Tools};
+use super::index::{self, Index, Remote};
+use crate::config::entry::{Entry, Groups};
 use crate::config::file::{self, Content};
 use crate::config::mistake;
 use crate::config::spec::ToolSpec;
@@ -15,13 +16,12 @@ use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
 use crate::origin::{Origin, Sourced};
 
-pub struct Catalog {
+pub struct Catalog<'a> {
     pub settings: Settings,
-    /// The index's groups, and over them the user's.
-    pub groups: Groups,
-    own: Tools,
-    index: Tools,
-    config_path: PathBuf,
+    dirs: &'a Dirs,
+    own: Index,
+    built_in: Index,
+    pub(super) remote: Option<index::Copy>,
     pub(super) config_file: Option<Content>,
 }
 
@@ -37,7 +37,7 @@ pub struct Definition {
 impl Definition {
     /// The tool that this one is an alias of.
     pub fn target(&self) -> Option<&ToolSpec> {
-        self.alias.first()?.value.alias.as_deref()
+        target_of(&self.alias)
     }
 
     pub fn is_known(&self) -> bool {
@@ -45,8 +45,13 @@ impl Definition {
     }
 }
 
-impl Catalog {
-    pub fn load(dirs: &Dirs) -> Result<Self> {
+fn target_of(entries: &[Sourced<Entry>]) -> Option<&ToolSpec> {
+    entries.first()?.value.alias.as_deref()
+}
+
+impl<'a> Catalog<'a> {
+    /// Makes no request: of the index at `index_url`, this has what the store has.
+    pub fn load(dirs: &'a Dirs) -> Result<Self> {
         let path = &dirs.config;
         let cannot_read = || format!("cannot read {}", path.display());
         let config_file = file::read(path).context(cannot_read)?;
@@ -56,16 +61,19 @@ impl Catalog {
             return Err(missing).context(cannot_read);
         }
         let config = Config::parse(path, config_file.as_ref().map_or("", |file| &file.text))?;
-        let index = Config::parse(Path::new("the built-in index"), include_str!("index.toml"))?;
-        let catalog = Self {
+        let mut catalog = Self {
             settings: config.settings(),
-            groups: index.groups.into_iter().chain(config.groups).collect(),
-            own: config.tools,
-            index: index.tools,
-            config_path: path.clone(),
+            dirs,
+            own: Index {
+                tools: config.tools,
+                groups: config.groups,
+            },
+            built_in: Index::built_in()?,
+            remote: None,
             config_file,
         };
-        for (name, entry) in &catalog.own {
+        catalog.remote = catalog.remote_index().and_then(|remote| remote.copy());
+        for (name, entry) in &catalog.own.tools {
             if let Err((key, cause)) = check(&entry.0) {
                 return catalog.blame(&["tools", name, key], cause);
             }
@@ -73,17 +81,66 @@ impl Catalog {
         Ok(catalog)
     }
 
+    /// Fetches the index at `index_url` now, if there is one.
+    pub fn fetch_index(&mut self) -> Result<()> {
+        if let Some(remote) = self.remote_index() {
+            self.remote = Some(index::Copy {
+                index: remote.fetch()?,
+                stamp: None,
+                due: None,
+            });
+        }
+        Ok(())
+    }
+
+    /// When the index at `index_url` has to be fetched before `name` is looked up.
+    pub(super) fn index_due(&self, name: &str) -> Option<SystemTime> {
+        let own = |name: &str| self.own.tools.get(name).map(|entry| &entry.0);
+        let target = own(name).and_then(|entry| entry.alias.as_ref());
+        if own(target.map_or(name, |target| &target.name))
+            .is_some_and(|entry| entry.image.is_some())
+        {
+            return None;
+        }
+        self.settings.index_url.as_ref()?;
+        self.remote
+            .as_ref()
+            .map_or(Some(SystemTime::UNIX_EPOCH), |copy| copy.due)
+    }
+
+    fn remote_index(&self) -> Option<Remote<'_>> {
+        Some(Remote {
+            url: self.settings.index_url.as_ref()?,
+            store: &self.dirs.store,
+            freshness: self.settings.images.freshness,
+        })
+    }
+
+    /// Lowest precedence first.
+    fn indexes(&self) -> impl DoubleEndedIterator<Item = &Index> {
+        [&self.built_in]
+            .into_iter()
+            .chain(self.remote.as_ref().map(|copy| &copy.index))
+    }
+
     /// The names of all tools.
     pub fn names(&self) -> BTreeSet<&str> {
-        self.own
-            .keys()
-            .chain(self.index.keys())
-            .map(|name| &***name)
+        let tools = self
+            .indexes()
+            .chain([&self.own])
+            .flat_map(|index| index.tools.keys());
+        tools.map(|name| &***name).collect()
+    }
+
+    /// The indexes' groups, and over them the user's.
+    pub fn groups(&self) -> Groups {
+        self.indexes()
+            .chain([&self.own])
+            .flat_map(|index| index.groups.clone())
             .collect()
     }
 
     pub fn define(&self, name: &str) -> Result<Definition> {
-        let target_of = |entries: &[Sourced<Entry>]| entries.first()?.value.alias.clone();
         let own = self.entries(name);
         let Some(target) = target_of(&own) else {
             return Ok(Definition {
@@ -102,15 +159,19 @@ impl Catalog {
         })
     }
 
+    /// The entries of that name, down to the first that says what the tool is.
     fn entries(&self, name: &str) -> Vec<Sourced<Entry>> {
-        let own = self.own.get(name).map(|entry| &entry.0);
-        let stands_alone = own.is_some_and(|own| own.image.is_some() || own.alias.is_some());
-        let indexed = self.index.get(name).filter(|_| !stands_alone);
-        let indexed = indexed.map(|entry| Origin::Index.with(entry.0.clone()));
-        indexed
-            .into_iter()
-            .chain(own.map(|own| Origin::Config.with(own.clone())))
-            .collect()
+        let indexes = self.indexes().rev().map(|index| (Origin::Index, index));
+        let mut entries = Vec::new();
+        for (origin, index) in [(Origin::Config, &self.own)].into_iter().chain(indexes) {
+            if let Some(entry) = index.tools.get(name).map(|entry| &entry.0) {
+                entries.insert(0, origin.with(entry.clone()));
+                if entry.image.is_some() || entry.alias.is_some() {
+                    break;
+                }
+            }
+        }
+        entries
     }
 
     fn blame<T>(&self, keys: &[&str], cause: Error) -> Result<T> {
@@ -118,12 +179,12 @@ impl Catalog {
             .config_file
             .as_ref()
             .and_then(|file| user::line_of(&file.text, keys));
-        mistake::at(&self.config_path, line, cause)
+        mistake::at(&self.dirs.config, line, cause)
     }
 }
 
 /// What the type of an entry cannot check, with the key at fault.
-fn check(entry: &Entry) -> Result<(), (&'static str, Error)> {
+pub(super) fn check(entry: &Entry) -> Result<(), (&'static str, Error)> {
     if let Some(image) = &entry.image {
         image.parse::<Source>().map_err(|cause| ("image", cause))?;
         if entry.alias.is_some() {

@@ -1,28 +1,40 @@
 //! What one name means, memoised, so that a start costs the same however many tools there are.
 
 use std::os::unix::ffi::OsStrExt;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, Definition};
+use super::{Catalog, Definition, index};
 use crate::config::entry::{self, Groups};
 use crate::config::file;
 use crate::config::user::Settings;
 use crate::dirs::Dirs;
 use crate::error::Result;
 use crate::memo::{Memo, Stamp};
+use crate::ui;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Lookup {
     pub settings: Settings,
     pub groups: Groups,
     pub definition: Definition,
-    /// Of `boks.toml`, if there is one.
+    /// Each stamp is `None` if there is no such file.
     config_stamp: Option<Stamp>,
+    index_stamp: Option<Stamp>,
+    index_due: Option<SystemTime>,
 }
 
-/// The settings, and the definition of the tool called `name` if one is given.
-pub fn lookup(dirs: &Dirs, name: Option<&str>) -> Result<Lookup> {
+/// The settings alone.
+pub fn settings(dirs: &Dirs) -> Result<Settings> {
+    Ok(lookup(dirs, None, true)?.settings)
+}
+
+/// The settings, and the definition of the tool called `name` if one is given. Unless `offline`,
+/// this fetches the index at `index_url` when the answer depends on it and its copy is stale.
+pub fn lookup(dirs: &Dirs, name: Option<&str>, offline: bool) -> Result<Lookup> {
+    let must_fetch =
+        |due: Option<SystemTime>| !offline && due.is_some_and(|due| due <= SystemTime::now());
     let key = (
         dirs.config.as_os_str().as_bytes(),
         dirs.config_is_named,
@@ -31,25 +43,60 @@ pub fn lookup(dirs: &Dirs, name: Option<&str>) -> Result<Lookup> {
     let memo = Memo::new(&dirs.store, "tool", &key);
     if let Some(known) = memo.read::<Lookup>()
         && known.config_stamp == file::stamp(&dirs.config)
+        && (known.settings.index_url.is_none()
+            || known.index_stamp == file::stamp(&index::copy_path(&dirs.store)))
+        && !must_fetch(known.index_due)
     {
         return Ok(known);
     }
-    let catalog = Catalog::load(dirs)?;
-    let definition = name.map(|name| catalog.define(name)).transpose()?;
-    let stamp = catalog.config_file.map(|file| file.stamp);
+
+    let mut catalog = Catalog::load(dirs)?;
+    let index_due = name.and_then(|name| catalog.index_due(name));
+    if must_fetch(index_due)
+        && let Err(error) = catalog.fetch_index()
+    {
+        match catalog.remote {
+            Some(_) => ui::detail(format_args!("{error}; using the stored copy")),
+            None => ui::notice(format_args!("{error}; using the built-in index alone")),
+        }
+    }
+    if catalog.settings.index_url.is_some() && catalog.remote.is_none() {
+        // A name that only the missing index knows must not go to whoever has it in public.
+        catalog.settings.fallback_registry = None;
+    }
+    let stamps = [
+        catalog.config_file.as_ref().map(|file| file.stamp),
+        catalog.remote.as_ref().map(|copy| copy.stamp),
+    ];
     let found = Lookup {
+        definition: name
+            .map(|name| catalog.define(name))
+            .transpose()?
+            .unwrap_or_default(),
+        groups: if name.is_some() {
+            catalog.groups()
+        } else {
+            Groups::new()
+        },
         settings: catalog.settings,
-        groups: catalog.groups,
-        definition: definition.unwrap_or_default(),
-        config_stamp: stamp.flatten(),
+        config_stamp: stamps[0].flatten(),
+        index_stamp: stamps[1].flatten(),
+        index_due,
     };
-    let mut entries = found
-        .definition
-        .entries
-        .iter()
-        .chain(&found.definition.alias);
-    if stamp != Some(None) && !entries.any(|entry| entry::may_hold_secret(&entry.value.env)) {
+    if !stamps.contains(&Some(None)) && !found.may_hold_secret() {
         memo.write(&found);
     }
     Ok(found)
+}
+
+impl Lookup {
+    fn may_hold_secret(&self) -> bool {
+        let mut entries = self.definition.entries.iter().chain(&self.definition.alias);
+        entries.any(|entry| entry::may_hold_secret(&entry.value.env))
+            || self
+                .settings
+                .index_url
+                .as_ref()
+                .is_some_and(|url| url.contains(['@', '?']))
+    }
 }

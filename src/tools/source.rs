@@ -1,18 +1,29 @@
 //! Where a tool's files come from.
 
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 
+use crate::dirs::Dirs;
 use crate::error::{Error, Result};
+use crate::image::Reference;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
     /// The host's own system directories.
     Host,
-    Image(String),
+    Image(Reference),
 }
 
 impl Source {
+    /// Expands the `~` of an image in files, and lets a relative path start at `folder`.
+    pub fn anchored(mut self, folder: &Path, dirs: &Dirs) -> Result<Self> {
+        if let Self::Image(Reference::Local(local)) = &mut self {
+            local.path = folder.join(dirs.expand(&local.path)?);
+        }
+        Ok(self)
+    }
+
     /// Another tag or digest of the same image.
     pub fn with_version(&self, version: &str) -> Result<Self> {
         match self {
@@ -20,7 +31,7 @@ impl Source {
             Self::Host => Err(Error::new(
                 "the host has only the version that is installed",
             )),
-            Self::Image(image) => Ok(Self::Image(format!("{image}:{version}"))),
+            Self::Image(image) => Ok(Self::Image(image.with_version(version)?)),
         }
     }
 }

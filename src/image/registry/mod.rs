@@ -8,6 +8,7 @@ mod challenge;
 mod credentials;
 mod download;
 mod endpoint;
+pub mod fetch;
 mod http;
 
 use std::fmt::Display;
