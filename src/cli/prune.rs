@@ -1,9 +1,36 @@
-//! `--prune`: removing what went unused.
+//! `--prune` and `--clean`: removing what went unused, or all that was built.
 
 use std::time::Duration;
 
-use crate::error::{Error, Result};
+use bytesize::ByteSize;
 
-pub fn prune(_unused_for: Duration) -> Result<()> {
-    Err(Error::new("this build has no --prune"))
+use crate::dirs::Dirs;
+use crate::error::Result;
+use crate::store::{Kind, Pruned, Store};
+use crate::ui;
+
+pub fn prune(unused_for: Duration) -> Result<()> {
+    report(&Store::open(&Dirs::from_env()?.store)?.prune(unused_for)?);
+    Ok(())
+}
+
+pub fn clean() -> Result<()> {
+    let store = Store::open(&Dirs::from_env()?.store)?;
+    report(&store.clear(&[Kind::Step, Kind::Composition])?);
+    Ok(())
+}
+
+fn report(pruned: &Pruned) {
+    for (verdict, entries) in [
+        ("removed", &pruned.removed),
+        ("in use, so kept", &pruned.spared),
+    ] {
+        for (_, about) in entries.iter().filter(|(key, _)| key.kind != Kind::Layer) {
+            ui::notice(format_args!("{verdict}: {}", about.origin));
+        }
+    }
+    for cache in &pruned.caches {
+        ui::notice(format_args!("removed: the cache {cache}"));
+    }
+    ui::notice(format_args!("freed {}", ByteSize(pruned.freed)));
 }

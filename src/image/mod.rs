@@ -66,6 +66,11 @@ struct Record {
 }
 
 impl Image {
+    /// For the `needs` of an entry that is built on it.
+    pub fn key(&self) -> Key {
+        image_key(self.digest)
+    }
+
     fn new(lease: Lease, record: Record) -> io::Result<Self> {
         Ok(Self {
             digest: record.digest,
@@ -116,6 +121,19 @@ pub fn stored(store: &Store, reference: &Reference) -> Result<Option<Image>> {
 /// The image as its source has it now. Unlike [`get`], this fails if the source does.
 pub fn refresh(store: &Store, reference: &Reference, settings: &Settings) -> Result<Image> {
     pull::latest(store, reference, settings).context(|| cannot_pull(reference))
+}
+
+/// The registry tags that lead to a stored image.
+pub fn stored_tags(store: &Store) -> Vec<Reference> {
+    let names = store
+        .list(Kind::Image)
+        .into_iter()
+        .flat_map(|image| image.names);
+    let is_tag = |reference: &Reference| matches!(reference, Reference::Registry(remote) if matches!(remote.version, Version::Tag(_)));
+    names
+        .filter_map(|name| name.parse().ok())
+        .filter(is_tag)
+        .collect()
 }
 
 fn cannot_pull(reference: &Reference) -> String {

@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
+use super::removal::remove_tree;
 use super::{DRAFTS, Key, Lock, Store, encode, names_in};
 use crate::error::Result;
 
@@ -52,10 +53,20 @@ pub struct Draft<'a> {
     store: &'a Store,
     key: Key,
     // Declared before the lock, so that it is removed while that is still held.
-    folder: TempDir,
+    folder: Scratch,
     /// Opened before anything is written, so that syncing it reports every failed write.
     handle: File,
     lock: Lock,
+}
+
+/// A folder that is rubbish as soon as nobody holds the lock of the key in its name.
+struct Scratch(PathBuf);
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // Once published it is no longer here. What resists is left to `sweep`.
+        let _ = remove_tree(&self.0);
+    }
 }
 
 impl Store {
@@ -103,21 +114,17 @@ impl Store {
     fn draft(&self, key: &Key, lock: Lock) -> io::Result<Draft<'_>> {
         // Whatever has the entry's name is damaged, or it would have been found.
         self.discard(key)?;
-        let folder = self.scratch(key)?;
+        let folder = TempDir::with_prefix_in(format!("{key}."), self.folder(DRAFTS)?)?;
+        let folder = Scratch(folder.keep());
         // This also clears an inherited set-group-id bit, so that files get the caller's gid.
-        fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
+        fs::set_permissions(&folder.0, Permissions::from_mode(0o700))?;
         Ok(Draft {
             store: self,
             key: key.clone(),
-            handle: File::open(&folder)?,
+            handle: File::open(&folder.0)?,
             folder,
             lock,
         })
-    }
-
-    /// A folder that is rubbish as soon as nobody holds the lock of `key`.
-    fn scratch(&self, key: &Key) -> io::Result<TempDir> {
-        TempDir::with_prefix_in(format!("{key}."), self.folder(DRAFTS)?)
     }
 
     /// Removes an entry whose lock the caller holds. It loses its name first, and for good, so
@@ -127,10 +134,10 @@ impl Store {
         if folder.exists() {
             // Nothing is created here, because this has to work on a full disk.
             let rubbish = self.folder(DRAFTS)?.join(format!("{key}.removed"));
-            let _ = fs::remove_dir_all(&rubbish);
+            let _ = remove_tree(&rubbish);
             fs::rename(&folder, &rubbish)?;
             File::open(self.layout.join(key.kind.folder()))?.sync_all()?;
-            fs::remove_dir_all(rubbish)?;
+            remove_tree(&rubbish)?;
         }
         Ok(())
     }
@@ -142,8 +149,7 @@ impl Store {
             if let Some((owner, _)) = name.split_once('.')
                 && let Ok(Some(_lock)) = self.try_lock(owner)
             {
-                let path = drafts.join(&name);
-                let _ = fs::remove_dir_all(&path).or_else(|_| fs::remove_file(&path));
+                let _ = remove_tree(&drafts.join(&name));
             }
         }
     }
@@ -152,7 +158,7 @@ impl Store {
 impl Draft<'_> {
     /// Where to put the content. The names `record` and `about` are taken.
     pub fn path(&self) -> &Path {
-        self.folder.path()
+        &self.folder.0
     }
 
     /// Makes the entry durable, and only then visible.
@@ -162,7 +168,7 @@ impl Draft<'_> {
             .map_err(|error| store.write_error(error))
     }
 
-    fn sync_and_rename(mut self, record: &[u8], about: &[u8]) -> io::Result<Lease> {
+    fn sync_and_rename(self, record: &[u8], about: &[u8]) -> io::Result<Lease> {
         fs::write(self.path().join(ABOUT), about)?;
         fs::write(self.path().join(RECORD), record)?;
         let file = File::open(self.path().join(RECORD))?;
@@ -174,7 +180,6 @@ impl Draft<'_> {
         let kind = self.store.folder(self.key.kind.folder())?;
         let folder = kind.join(&self.key.name);
         fs::rename(self.path(), &folder)?;
-        self.folder.disable_cleanup(true);
         Ok(Lease {
             _record: file,
             folder,

@@ -10,6 +10,7 @@ mod inventory;
 mod lock;
 mod pointer;
 mod prune;
+mod removal;
 
 use std::fmt::{self, Display};
 use std::fs::{self, DirBuilder};
@@ -43,16 +44,21 @@ const CACHEDIR_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n\
 pub enum Kind {
     Layer,
     Image,
+    /// A cached build step: a package environment, or a step of a Dockerfile, on a base image.
+    Step,
+    /// Tools made to run on another image.
+    Composition,
 }
 
 impl Kind {
-    /// An entry comes before the kinds that it can need.
-    const ALL: [Self; 2] = [Self::Image, Self::Layer];
+    const ALL: [Self; 4] = [Self::Layer, Self::Image, Self::Step, Self::Composition];
 
     fn folder(self) -> &'static str {
         match self {
             Self::Layer => "layers",
             Self::Image => "images",
+            Self::Step => "steps",
+            Self::Composition => "compositions",
         }
     }
 }

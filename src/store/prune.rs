@@ -1,13 +1,13 @@
 //! Removing what went unused.
 
-use std::collections::BTreeSet;
-use std::fs::{self, File, Permissions, TryLockError};
+use std::collections::{BTreeMap, VecDeque};
+use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use super::entry::RECORD;
+use super::removal::{remove_tree, unshared_bytes};
 use super::{About, CACHES, Key, Kind, LOCKS, POINTERS, Store, names_in, pointer};
 use crate::error::{Context, Result};
 use crate::memo;
@@ -15,10 +15,10 @@ use crate::memo;
 #[derive(Debug, Default)]
 pub struct Pruned {
     pub removed: Vec<(Key, About)>,
-    /// Old enough, but in use.
+    /// Would have gone, but in use.
     pub spared: Vec<(Key, About)>,
-    /// How many of the tools' caches went.
-    pub caches: usize,
+    /// The names of the tools' caches that went.
+    pub caches: Vec<String>,
     /// Bytes on disk.
     pub freed: u64,
 }
@@ -27,37 +27,59 @@ impl Store {
     /// Removes whatever went unused for `age`, unless it is in use or something that stays needs it.
     pub fn prune(&self, age: Duration) -> Result<Pruned> {
         let is_old = |used: SystemTime| used.elapsed().unwrap_or_default() >= age;
-        let mut pruned = Pruned::default();
-        self.sweep();
-
-        let mut needed = BTreeSet::new();
-        for key in Kind::ALL.into_iter().flat_map(|kind| self.keys(kind)) {
-            let about = self.about(&key).unwrap_or_default();
-            if needed.contains(&key) || !self.last_used(&key).is_none_or(is_old) {
-                needed.extend(about.needs);
-            } else if let Some(freed) = self.remove(&key)? {
-                pruned.freed += freed;
-                pruned.removed.push((key, about));
-            } else {
-                needed.extend(about.needs.iter().cloned());
-                pruned.spared.push((key, about));
-            }
-        }
-        self.drop_leftovers()?;
-
+        let mut pruned = self.remove_where(|key| self.last_used(key).is_none_or(is_old))?;
         for folder in [CACHES, memo::FOLDER] {
             for name in names_in(&self.root.join(folder)) {
-                let path = self.root.join(folder).join(name);
+                let path = self.root.join(folder).join(&name);
                 let modified = path.symlink_metadata().and_then(|meta| meta.modified());
                 if modified.is_ok_and(is_old)
                     && let Some(freed) = remove_unless_locked(&path)
                         .context(|| format!("cannot remove {}", path.display()))?
                 {
                     pruned.freed += freed;
-                    pruned.caches += usize::from(folder == CACHES);
+                    pruned.caches.extend((folder == CACHES).then_some(name));
                 }
             }
         }
+        Ok(pruned)
+    }
+
+    /// Removes all entries of these kinds, unless they are in use or something that stays needs them.
+    pub fn clear(&self, kinds: &[Kind]) -> Result<Pruned> {
+        self.remove_where(|key| kinds.contains(&key.kind))
+    }
+
+    /// An entry's turn comes once all that needed it are gone.
+    fn remove_where(&self, is_unwanted: impl Fn(&Key) -> bool) -> Result<Pruned> {
+        self.sweep();
+        let keys = Kind::ALL.into_iter().flat_map(|kind| self.keys(kind));
+        let with_about = |key: Key| (key.clone(), self.about(&key).unwrap_or_default());
+        let mut entries: BTreeMap<Key, About> = keys.map(with_about).collect();
+        let mut users = BTreeMap::<Key, usize>::new();
+        for need in entries.values().flat_map(|about| &about.needs) {
+            *users.entry(need.clone()).or_default() += 1;
+        }
+        let unneeded = entries.keys().filter(|key| !users.contains_key(key));
+        let mut unneeded: VecDeque<_> = unneeded.cloned().collect();
+
+        let mut pruned = Pruned::default();
+        while let Some(key) = unneeded.pop_front() {
+            let Some(about) = entries.remove(&key).filter(|_| is_unwanted(&key)) else {
+                continue;
+            };
+            let Some(freed) = self.remove(&key)? else {
+                pruned.spared.push((key, about));
+                continue;
+            };
+            for need in &about.needs {
+                let left = users.get_mut(need).expect("every need was counted");
+                *left -= 1;
+                unneeded.extend((*left == 0).then(|| need.clone()));
+            }
+            pruned.freed += freed;
+            pruned.removed.push((key, about));
+        }
+        self.drop_leftovers()?;
         Ok(pruned)
     }
 
@@ -119,32 +141,6 @@ fn remove_unless_locked(path: &Path) -> io::Result<Option<u64>> {
         return Ok(None);
     }
     let freed = unshared_bytes(path);
-    if is_folder {
-        fs::remove_dir_all(path)?;
-    } else {
-        fs::remove_file(path)?;
-    }
+    remove_tree(path)?;
     Ok(Some(freed))
-}
-
-/// What removing `top` frees. On the way this opens up folders that a tool made read-only, as Go
-/// does with its module cache.
-fn unshared_bytes(top: &Path) -> u64 {
-    let (mut bytes, mut pending) = (0, vec![top.to_owned()]);
-    while let Some(path) = pending.pop() {
-        let Ok(meta) = path.symlink_metadata() else {
-            continue;
-        };
-        if meta.is_dir() {
-            if meta.mode() & 0o700 != 0o700 {
-                let _ = fs::set_permissions(&path, Permissions::from_mode(0o700));
-            }
-            let children = fs::read_dir(&path).into_iter().flatten().flatten();
-            pending.extend(children.map(|child| child.path()));
-        }
-        if meta.is_dir() || meta.nlink() == 1 {
-            bytes += meta.blocks() * 512;
-        }
-    }
-    bytes
 }
