@@ -3,6 +3,7 @@
 //! `Image::probe().layer(Layer::new().file("etc/motd", "hello")).layout(&fixture, "image")`
 
 mod layer;
+mod tree;
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 pub use layer::{Layer, MTIME, gzip};
+pub use tree::{MOUNT_POINTS, walk};
 
 use super::Fixture;
 use super::fixture::probe_binary;

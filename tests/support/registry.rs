@@ -2,6 +2,8 @@
 //!
 //! `let reference = registry.push("tool:latest", &Image::probe());`
 
+pub mod podman;
+pub mod real;
 mod server;
 
 use std::collections::BTreeMap;
@@ -9,7 +11,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-pub use server::{Body, Request, Response, Server};
+pub use server::{Body, Request, Response, Server, closed_port};
 
 use super::oci::{self, Image};
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use boks::config::images::Settings;
 use boks::image::{self, Reference};
-use boks::store::Store;
+use boks::store::{About, Key, Kind, Lease, Store};
 
 use crate::support::Fixture;
 use crate::support::oci::{Image, Layer};
@@ -38,4 +38,39 @@ fn every_source_gives_the_root_and_the_config() {
         assert_eq!((warm.digest, stored.root), (pulled.digest, pulled.root));
         assert!(registry.take_requests().is_empty());
     }
+}
+
+fn publish(store: &Store, kind: Kind, name: &str, needs: &[&Key]) -> (Key, Lease) {
+    let key = Key {
+        kind,
+        name: name.into(),
+    };
+    let about = About {
+        needs: needs.iter().copied().cloned().collect(),
+        ..About::default()
+    };
+    let lease = store.find_or_build(&key, "testing", || None, |draft| draft.publish(&(), &about));
+    (key, lease.unwrap())
+}
+
+#[test]
+fn an_entry_in_use_keeps_its_whole_chain_whatever_the_names() {
+    let fixture = Fixture::new();
+    let store = Store::open(&fixture.store()).unwrap();
+    let (image, _) = publish(&store, Kind::Image, "a", &[]);
+    let (first, _) = publish(&store, Kind::Step, "b", &[&image]);
+    let (second, _) = publish(&store, Kind::Step, "a", &[&first, &first]);
+    let (third, in_use) = publish(&store, Kind::Step, "c", &[&second]);
+    let (composition, _) = publish(&store, Kind::Composition, "a", &[&third, &image]);
+    let keys = |entries: Vec<(Key, About)>| Vec::from_iter(entries.into_iter().map(|it| it.0));
+
+    let pruned = store.prune(std::time::Duration::ZERO).unwrap();
+    assert_eq!(keys(pruned.removed), [composition]);
+    assert_eq!(keys(pruned.spared), std::slice::from_ref(&third));
+
+    drop(in_use);
+    // Until it executes its program, another test's child shares the descriptor of the lease.
+    super::eventually(|| store.clear(&[Kind::Step]).unwrap().spared.is_empty());
+    assert!(store.list(Kind::Step).is_empty());
+    assert_eq!(store.list(Kind::Image).len(), 1);
 }

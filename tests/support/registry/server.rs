@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 
 #[derive(Clone, Debug)]
@@ -154,6 +154,21 @@ impl Drop for Server {
             let _ = self.acceptor.take().map(thread::JoinHandle::join);
         }
     }
+}
+
+/// `127.0.0.1:PORT`, which refuses connections: this process holds it and does not listen.
+pub fn closed_port() -> String {
+    use rustix::net::{AddressFamily, SocketType, bind, getsockname, socket};
+
+    static SOCKET: OnceLock<std::os::fd::OwnedFd> = OnceLock::new();
+    let socket = SOCKET.get_or_init(|| {
+        let socket = socket(AddressFamily::INET, SocketType::STREAM, None).unwrap();
+        rustix::io::fcntl_setfd(&socket, rustix::io::FdFlags::CLOEXEC).unwrap();
+        bind(&socket, &SocketAddr::from(([127, 0, 0, 1], 0))).unwrap();
+        socket
+    });
+    let address = SocketAddr::try_from(getsockname(socket).unwrap());
+    address.unwrap().to_string()
 }
 
 /// `None` for what is not HTTP, such as an attempt at TLS.

@@ -1,0 +1,34 @@
+//! The real registry and images that `tests/real` prepares.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::support::Run;
+
+/// The reference of `name`, such as `debian:latest`, in that registry.
+pub fn reference(name: &str) -> String {
+    let host = std::env::var("BOKS_TEST_REGISTRY").expect("this runs through `tests/real`");
+    format!("{host}/{name}")
+}
+
+/// The OCI layout of `debian` or `tools`, whose one tag is `latest`.
+pub fn layout(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("rootfs-cache")
+        .join(name)
+}
+
+/// Pushes `source`, in skopeo's notation, as `name`, and gives its reference.
+pub fn push(source: &str, name: &str, flags: &[&str]) -> String {
+    let reference = reference(name);
+    skopeo_copy(source, &format!("docker://{reference}"), flags);
+    reference
+}
+
+pub fn skopeo_copy(source: &str, destination: &str, flags: &[&str]) {
+    let mut skopeo = Command::new("skopeo");
+    skopeo
+        .args(["copy", "--quiet", "--dest-tls-verify=false"])
+        .args(flags);
+    skopeo.args([source, destination]).run().ok();
+}
