@@ -5,6 +5,18 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Context, Error, Result};
 
+/// Tells a sealed copy of boks, which has no path, the file that it was made from.
+pub const SEALED_FROM: &str = "BOKS_SEALED_FROM";
+
+/// The file that this process was started from.
+pub fn own_binary() -> Result<PathBuf> {
+    let path = env::current_exe().context(|| "cannot tell where boks is installed")?;
+    let is_copy = path.to_string_lossy().starts_with("/memfd:");
+    Ok(env::var_os(SEALED_FROM)
+        .filter(|_| is_copy)
+        .map_or(path, PathBuf::from))
+}
+
 /// Absolute paths, none of which has to exist yet.
 #[derive(Clone, Debug)]
 pub struct Dirs {

@@ -43,7 +43,8 @@ pub fn is_executable(file: &Path) -> bool {
     rustix::fs::access(file, Access::EXEC_OK).is_ok() && file.is_file()
 }
 
-fn folders() -> Vec<PathBuf> {
+/// The absolute entries of PATH.
+pub fn folders() -> Vec<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
     env::split_paths(&path)
         .filter(|folder| folder.is_absolute())

@@ -3,6 +3,7 @@
 //! The library exists for the binary, its tests and its fuzzers; it has no stable interface.
 //! `docs/architecture.md` explains how the modules fit together.
 
+pub mod backend;
 pub mod cli;
 pub mod config;
 pub mod dirs;
@@ -12,8 +13,13 @@ pub mod host_programs;
 pub mod image;
 pub mod memo;
 pub mod origin;
+pub mod plan;
+pub mod policy;
 pub mod repo;
 pub mod run;
+pub mod small_file;
 pub mod store;
+pub mod symlinks;
+pub mod sys;
 pub mod tools;
 pub mod ui;

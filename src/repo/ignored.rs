@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use gix_ignore::glob::pattern::Case;
 use gix_index::hash::Kind;
 
-use super::{Repository, config_paths, read_text};
+use super::{Repository, config_paths};
 use crate::error::{Error, Result};
 
 pub struct IgnoreRules {
@@ -80,7 +80,7 @@ impl IgnoreRules {
 }
 
 fn add_rules(rules: &mut gix_ignore::Search, file: &Path, root: Option<&Path>) {
-    if let Some(text) = read_text(file) {
+    if let Some(text) = crate::small_file::read(file) {
         rules
             .add_patterns_buffer(&text, file, root, Default::default())
             .expect("an ignore file is below the root that it is given with");

@@ -7,15 +7,13 @@ mod ignored;
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 pub use ignored::IgnoreRules;
 
-/// Larger pointer, config and ignore files are taken to be absent.
-const TEXT_LIMIT: u64 = 4 << 20;
+use crate::small_file;
 
 /// The nearest folder at or above `cwd` with a `.git` or a `.boksrc`, or else `cwd` itself.
 pub fn project_root(cwd: &Path, home: Option<&Path>) -> PathBuf {
@@ -131,7 +129,7 @@ pub fn pointer_target(dot_git: &Path) -> Option<PathBuf> {
 
 /// Every value of a key in one git config file, in any subsection. `key` is in lower case.
 fn config_paths(file: &Path, section: &str, key: &str) -> Vec<PathBuf> {
-    let text = read_text(file).unwrap_or_default();
+    let text = small_file::read(file).unwrap_or_default();
     // Few configs have the keys that matter here, and looking costs less than parsing.
     if !text
         .windows(key.len())
@@ -153,23 +151,7 @@ fn config_paths(file: &Path, section: &str, key: &str) -> Vec<PathBuf> {
 
 /// The path on a file's only line, after `prefix`, made absolute from the file's folder.
 fn path_in(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
-    let text = read_text(file)?;
+    let text = small_file::read(file)?;
     let path = OsStr::from_bytes(text.strip_prefix(prefix)?.trim_ascii_end());
     Some(file.parent()?.join(path))
-}
-
-/// Reads a regular file, and does not hang on a FIFO in its place.
-fn read_text(file: &Path) -> Option<Vec<u8>> {
-    let mut options = fs::OpenOptions::new();
-    let mut file = options
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(file)
-        .ok()?;
-    file.metadata()
-        .ok()
-        .filter(|meta| meta.is_file() && meta.len() <= TEXT_LIMIT)?;
-    let mut text = Vec::new();
-    file.read_to_end(&mut text).ok()?;
-    Some(text)
 }

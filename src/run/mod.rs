@@ -1,6 +1,8 @@
 //! The pipeline from what was typed to an exit status.
 
+mod afterword;
 pub mod approval;
+pub mod ground;
 pub mod guess;
 pub mod project;
 pub mod prompt;
@@ -8,22 +10,102 @@ pub mod request;
 pub mod resolve;
 pub mod subcommand;
 
-use crate::dirs::Dirs;
-use crate::error::{Error, Result};
-use request::Request;
+use std::ffi::OsString;
 
-/// How boks ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Code(u8),
-    /// It dies of the signal that killed the tool.
-    Signal(i32),
+pub use crate::backend::Exit;
+use crate::backend::{Backend, Role};
+use crate::dirs::Dirs;
+use crate::error::{Context, Error, Result};
+use crate::image;
+use crate::origin::{Origin, Sourced};
+use crate::plan::Plan;
+use crate::policy::{self, Inputs, Intent};
+use ground::Ground;
+use request::Request;
+use resolve::Resolved;
+
+/// A run that is ready to start, or to be explained.
+pub struct Prepared {
+    pub resolved: Resolved,
+    pub ground: Ground,
+    pub backend: Backend,
+    pub plan: Plan,
 }
 
 pub fn run(request: Request) -> Result<Exit> {
-    let resolved = resolve::resolve(&request, &Dirs::from_env()?, &std::env::current_dir()?)?;
-    Err(Error::new(format!(
-        "cannot run {}: this build has no launcher",
-        resolved.name
-    )))
+    let prepared = prepare(&request, Intent::Run)?;
+    let outcome = prepared.backend.run(&prepared.plan, Role::Tool)?;
+    afterword::say(&prepared.resolved.name, &prepared.plan, &outcome);
+    // The process ends next, and freeing would only delay that.
+    std::mem::forget(prepared);
+    Ok(outcome.exit)
+}
+
+pub fn prepare(request: &Request, intent: Intent) -> Result<Prepared> {
+    let dirs = Dirs::from_env()?;
+    let cwd = work_directory()?;
+    let mut resolved = resolve::resolve(request, &dirs, &cwd)?;
+    let backend = Backend::choose(resolved.backend)?;
+    let ground = ground::prepare(&resolved, &dirs, &backend, intent)?;
+    let args = resolved.apply_labels(&ground.config.labels);
+    let command = command(&resolved, &ground.config, args)?;
+    let plan = policy::plan(&Inputs {
+        name: &resolved.name,
+        base: &ground.base,
+        command: &command,
+        grants: &resolved.grants,
+        protection: &resolved.protection,
+        mount_git_config: resolved.mount_git_config,
+        presets: &resolved.presets,
+        dirs: &dirs,
+        shim_dir: &resolved.shim_dir,
+        cwd: &cwd,
+        guards: backend.guards(),
+        intent,
+    })?;
+    Ok(Prepared {
+        resolved,
+        ground,
+        backend,
+        plan,
+    })
+}
+
+pub fn work_directory() -> Result<std::path::PathBuf> {
+    std::env::current_dir()
+        .context(|| "cannot use the work directory")
+        .map_err(|error| error.hint("it may have been deleted; change to a folder that exists"))
+}
+
+fn command(
+    resolved: &Resolved,
+    image: &image::Config,
+    args: Vec<Sourced<OsString>>,
+) -> Result<Vec<Sourced<OsString>>> {
+    let from_image = |words: &[String]| {
+        words
+            .iter()
+            .map(|word| Origin::Image.with(word.into()))
+            .collect::<Vec<_>>()
+    };
+    let start = match (&resolved.command, args.is_empty()) {
+        (Some(command), _) => command
+            .value
+            .iter()
+            .map(|word| command.origin.with(word.clone()))
+            .collect(),
+        (None, true) => [from_image(&image.entrypoint), from_image(&image.cmd)].concat(),
+        (None, false) if image.entrypoint.is_empty() => {
+            from_image(image.cmd.get(..1).unwrap_or_default())
+        }
+        (None, false) => from_image(&image.entrypoint),
+    };
+    if start.is_empty() {
+        return Err(Error::new(format!(
+            "cannot run {}: its image has neither ENTRYPOINT nor CMD",
+            resolved.name
+        ))
+        .hint("give its entry in boks.toml a `command`"));
+    }
+    Ok(start.into_iter().chain(args).collect())
 }

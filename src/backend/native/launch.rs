@@ -1,0 +1,93 @@
+//! Turns a plan into what the sandbox's processes can use without allocating.
+
+use std::ffi::{CString, OsStr};
+use std::io::IsTerminal;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::AtomicI64;
+
+use rustix::thread::UnshareFlags;
+
+use super::layout::{self, Operation};
+use super::streams::{self, Reopen};
+use super::{Kernel, filter};
+use crate::backend::outbox::Outbox;
+use crate::error::{Error, Result};
+use crate::plan::{Network, Plan};
+use crate::sys::process::CStrings;
+use crate::sys::seccomp::Instruction;
+
+pub struct Launch<'a> {
+    pub plan: &'a Plan,
+    pub kernel: Kernel,
+    /// The files in `/proc/self` that set up the user namespace, with their contents, in order.
+    pub id_maps: [(&'static std::ffi::CStr, String); 3],
+    /// What the tool's process unshares; the other namespaces come with init.
+    pub late_namespaces: UnshareFlags,
+    pub reopens: Vec<Reopen>,
+    pub operations: Vec<Operation>,
+    pub filter: &'static [Instruction],
+    pub cwd: CString,
+    /// Where the command may be, in order.
+    pub candidates: Vec<CString>,
+    pub args: CStrings,
+    pub env: CStrings,
+    /// The plan's `discarded`, each with room for its size at the start.
+    pub discarded: Vec<(CString, AtomicI64)>,
+    /// Only someone at a terminal is told that the tool missed the network.
+    pub counts_packets: bool,
+}
+
+impl<'a> Launch<'a> {
+    pub fn prepare(plan: &'a Plan, kernel: Kernel, outboxes: &[Outbox]) -> Result<Self> {
+        let (uid, gid) = (rustix::process::geteuid(), rustix::process::getegid());
+        let mut late_namespaces = UnshareFlags::NEWIPC | UnshareFlags::NEWUTS;
+        late_namespaces.set(UnshareFlags::NEWNET, plan.network != Network::Host);
+        let env = plan.env.iter().map(|(name, value)| {
+            let entry = [name.as_bytes(), b"=", value.value.as_bytes()].concat();
+            CString::new(entry).map_err(|_| {
+                Error::new(format!("the variable {} holds a NUL byte", name.display()))
+            })
+        });
+        let args = plan.command.iter().map(|word| c_string(&word.value));
+        let discarded = plan
+            .discarded
+            .iter()
+            .map(|path| Ok((c_string(path)?, AtomicI64::new(0))));
+        Ok(Self {
+            plan,
+            kernel,
+            id_maps: [
+                (c"setgroups", "deny".into()),
+                (c"uid_map", format!("{} {} 1", plan.user.uid, uid.as_raw())),
+                (c"gid_map", format!("{} {} 1", plan.user.gid, gid.as_raw())),
+            ],
+            late_namespaces,
+            reopens: streams::to_reopen(&plan.descriptors)?,
+            operations: layout::operations(plan, outboxes)?,
+            filter: filter::program(plan.filter),
+            cwd: c_string(&plan.cwd)?,
+            candidates: candidates(plan)?,
+            args: args.collect::<Result<Vec<_>>>()?.into(),
+            env: env.collect::<Result<Vec<_>>>()?.into(),
+            discarded: discarded.collect::<Result<_>>()?,
+            counts_packets: plan.network != Network::Host && std::io::stderr().is_terminal(),
+        })
+    }
+}
+
+fn candidates(plan: &Plan) -> Result<Vec<CString>> {
+    let program = &plan.command[0].value;
+    match plan.env.get(OsStr::new("PATH")) {
+        _ if program.is_empty() => Ok(Vec::new()),
+        Some(path) if !program.as_bytes().contains(&b'/') => std::env::split_paths(&path.value)
+            .map(|folder| c_string(folder.join(program)))
+            .collect(),
+        _ => Ok(vec![c_string(program)?]),
+    }
+}
+
+pub fn c_string(text: impl AsRef<OsStr>) -> Result<CString> {
+    let text = text.as_ref();
+    CString::new(text.as_bytes())
+        .map_err(|_| Error::new(format!("`{}` holds a NUL byte", text.display())))
+}

@@ -1,0 +1,46 @@
+//! The Linux backend: namespaces, mounts, Landlock and seccomp, made directly.
+//!
+//! Three processes take part, each with a module:
+//!
+//! - the `supervisor` is boks itself, outside, standing in for the tool towards the caller;
+//! - `init` is pid 1 inside. It builds the mounts, then reaps and passes on signals;
+//! - the `tool` process makes the network namespace and drops its privileges *while* init mounts,
+//!   and then becomes the tool.
+//!
+//! # Between clone and exec
+//!
+//! `init`, `tool` and what they call (`mounting`, `group_signals`, `streams::Reopen`, `wire`) work
+//! from a [`Launch`] that was prepared beforehand. They do not allocate, lock or print. A failure
+//! goes to the supervisor as a step and an errno, and `advice` puts it into words.
+
+mod advice;
+mod filter;
+mod group_signals;
+mod init;
+mod kernel;
+mod launch;
+mod layout;
+mod mounting;
+mod streams;
+mod supervisor;
+mod tool;
+mod wire;
+
+pub use kernel::Kernel;
+use launch::Launch;
+
+use super::{Outcome, Role, outbox};
+use crate::error::Result;
+use crate::plan::Plan;
+
+/// Runs the plan's command to its end. Nothing that it started is left when this returns.
+pub fn run(plan: &Plan, kernel: Kernel, role: Role) -> Result<Outcome> {
+    let outboxes = outbox::open_all(plan)?;
+    let launch = Launch::prepare(plan, kernel, &outboxes)?;
+    let outcome = supervisor::supervise(&launch, role);
+    // One that fails does not hold back the others.
+    let delivered: Vec<_> = outboxes.iter().map(outbox::Outbox::deliver).collect();
+    let outcome = outcome?;
+    delivered.into_iter().try_for_each(|result| result)?;
+    Ok(outcome)
+}

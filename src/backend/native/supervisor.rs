@@ -1,0 +1,223 @@
+//! boks itself while the tool runs: towards the caller, it does whatever the tool does.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::thread::UnshareFlags;
+
+use super::tool::when_there_is_room;
+use super::wire::{Channel, During, Failure, Report, Signalled, Step};
+use super::{Launch, Role, advice, init};
+use crate::backend::{Exit, Outcome};
+use crate::error::Result;
+use crate::sys::inherited;
+use crate::sys::process::{self, Stack};
+use crate::sys::signal::{self, Arrival, Set};
+
+/// SIGCHLD is init's ending, which the channel tells too.
+const PASSED_ON: Set = Set::ALL.without(libc::SIGCHLD);
+
+pub fn supervise(launch: &Launch, role: Role) -> Result<Outcome> {
+    let outcome = || {
+        let callers_mask = signal::set_mask(Set::ALL).during(Step::Processes)?;
+        let outcome = start_and_wait(launch, role, callers_mask);
+        if role == Role::Step {
+            signal::set_mask(callers_mask).during(Step::Processes)?;
+        }
+        outcome
+    };
+    outcome().map_err(|failure| advice::explain(failure, launch))
+}
+
+fn start_and_wait(launch: &Launch, role: Role, callers_mask: Set) -> Result<Outcome, Failure> {
+    let (channel, inits_end) = Channel::pair().during(Step::Processes)?;
+    let mut stack = Stack::default();
+    let namespaces = UnshareFlags::NEWUSER
+        | UnshareFlags::NEWPID
+        | UnshareFlags::NEWNS
+        | UnshareFlags::NEWCGROUP;
+    let start = || {
+        process::fork_into(namespaces, || {
+            init::main(launch, &inits_end, &mut stack, callers_mask)
+        })
+    };
+    let init = when_there_is_room(start, || advice::forbidden_namespace().is_none())
+        .during(Step::Namespaces)?;
+    drop(inits_end);
+
+    let mut supervisor = Supervisor {
+        launch,
+        channel,
+        // The last is stderr, which boks keeps.
+        foreground: (0..3)
+            .rev()
+            .map(inherited)
+            .find(|&fd| is_foreground_on(fd))
+            .and_then(|fd| fd.try_clone_to_owned().ok()),
+        was_told_to_stop: false,
+        lost: Vec::new(),
+        counters: None,
+    };
+    let exit = supervisor.follow(role);
+    if exit.is_err() {
+        // Init is this process's child and has not been reaped, so the pid is still its own.
+        let _ = rustix::process::kill_process(init, Signal::KILL);
+    }
+    // Init cannot be reaped before all that it held is dead.
+    let status =
+        rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(init), WaitOptions::empty()));
+    let killed_by = status
+        .during(Step::Processes)?
+        .and_then(|(_, status)| status.terminating_signal());
+    supervisor.take_back_terminal();
+    let exit = exit?
+        .or(killed_by.map(Exit::Signal))
+        .ok_or(Failure::new(Step::Processes, Errno::CHILD))?;
+    Ok(Outcome {
+        exit,
+        missed_network: exit != Exit::Code(0)
+            && supervisor.counters.is_some_and(shows_lost_packets),
+        lost: supervisor.lost,
+    })
+}
+
+struct Supervisor<'a> {
+    launch: &'a Launch<'a>,
+    channel: Channel,
+    /// The terminal, if boks started in its foreground.
+    foreground: Option<std::os::fd::OwnedFd>,
+    /// Whether the tool's next stop is one that boks's own job was sent.
+    was_told_to_stop: bool,
+    lost: Vec<std::path::PathBuf>,
+    counters: Option<File>,
+}
+
+impl Supervisor<'_> {
+    /// `None` if init ended without a word.
+    fn follow(&mut self, role: Role) -> Result<Option<Exit>, Failure> {
+        if role == Role::Tool {
+            self.let_go_of_streams().during(Step::Processes)?;
+        }
+        let signals = signal::watch(PASSED_ON).during(Step::Processes)?;
+        loop {
+            let mut polled = [signals.as_fd(), self.channel.as_fd()]
+                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, None))
+                .during(Step::Processes)?;
+            if !polled[0].revents().is_empty() {
+                signal::take_pending(PASSED_ON)
+                    .into_iter()
+                    .for_each(|arrival| self.pass_on(arrival));
+                continue;
+            }
+            let Some((report, fd)) = self.channel.receive().during(Step::Processes)? else {
+                return Ok(None);
+            };
+            match report {
+                Report::Exited { code } => return Ok(Some(Exit::Code(code))),
+                Report::Killed { signal } => return Ok(Some(Exit::Signal(signal))),
+                Report::Failed(failure) => return Err(failure),
+                Report::Crowded if advice::forbidden_namespace().is_some() => {
+                    return Err(Failure::new(Step::Namespaces, Errno::NOSPC));
+                }
+                Report::Crowded | Report::Continued => {}
+                Report::NetworkCounters => self.counters = fd.map(File::from),
+                Report::Lost(index) => self.lost.push(self.launch.plan.discarded[index].clone()),
+                Report::Stopped { signal } => self.stop(signal).during(Step::Processes)?,
+            }
+        }
+    }
+
+    /// When the tool closes a pipe, the other end must notice.
+    fn let_go_of_streams(&self) -> rustix::io::Result<()> {
+        let null = rustix::fs::open(c"/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())?;
+        let extras = self.launch.plan.descriptors.iter().copied();
+        (0..2)
+            .chain(extras)
+            .try_for_each(|fd| process::replace_inherited(fd, null.as_fd()))
+    }
+
+    fn pass_on(&mut self, Arrival { signal, code, .. }: Arrival) {
+        use libc::{SI_KERNEL, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
+
+        match (signal, code) {
+            (SIGTSTP, _) => self.was_told_to_stop = true,
+            // The wake-up that `stop` asked for.
+            (SIGCONT, 1..SI_KERNEL) => return,
+            _ => {}
+        }
+        // A hang-up is not among these: the kernel may send it to the session's leader alone.
+        let by_terminal = code == SI_KERNEL
+            && matches!(
+                signal,
+                SIGINT | SIGQUIT | SIGTSTP | SIGTTIN | SIGTTOU | SIGWINCH
+            );
+        // If init has gone, the channel says so next.
+        let _ = self.channel.send(Signalled {
+            signal,
+            by_terminal,
+        });
+    }
+
+    /// Stops as the tool has, until someone continues either of them.
+    fn stop(&mut self, signal: i32) -> rustix::io::Result<()> {
+        // An editor reads Ctrl-Z as a key and stops "its group", of which it can reach only the
+        // inside. The shell gets the terminal back only when the whole job has stopped.
+        let stops_job = signal == libc::SIGTSTP
+            && !std::mem::take(&mut self.was_told_to_stop)
+            && self
+                .foreground
+                .as_ref()
+                .is_some_and(|fd| is_foreground_on(fd.as_fd()));
+        let channel = self.channel.as_fd();
+        signal::continue_on_input(channel, true)?;
+        let mut polled = [PollFd::from_borrowed_fd(channel, PollFlags::IN)];
+        if rustix::event::poll(&mut polled, Some(&Timespec::default()))? == 0 {
+            signal::send(
+                if stops_job {
+                    0
+                } else {
+                    rustix::process::getpid().as_raw_pid()
+                },
+                signal,
+            )?;
+            signal::set_mask(Set::ALL.without(signal))?;
+            signal::set_mask(Set::ALL)?;
+        }
+        signal::continue_on_input(channel, false)
+    }
+
+    /// A shell in the sandbox takes the terminal, and cannot name our group to give it back.
+    fn take_back_terminal(&self) {
+        let Some(terminal) = &self.foreground else {
+            return;
+        };
+        let is_dead =
+            |group: Pid| rustix::process::test_kill_process_group(group) == Err(Errno::SRCH);
+        if rustix::termios::tcgetpgrp(terminal).is_ok_and(is_dead) {
+            // The terminal may have hung up, and then nobody needs it.
+            let _ = rustix::termios::tcsetpgrp(terminal, rustix::process::getpgrp());
+        }
+    }
+}
+
+fn is_foreground_on(terminal: BorrowedFd) -> bool {
+    rustix::termios::tcgetpgrp(terminal)
+        .is_ok_and(|group| process::group_of(0) == Ok(group.as_raw_pid()))
+}
+
+/// Whether the namespace's counters show a packet with no route, or a DNS query that nobody took.
+fn shows_lost_packets(mut counters: File) -> bool {
+    let mut text = String::new();
+    let _ = counters.read_to_string(&mut text);
+    let lines: Vec<_> = text.lines().collect();
+    lines.chunks_exact(2).any(|table| {
+        let mut cells = table[0].split(' ').zip(table[1].split(' '));
+        cells.any(|(name, count)| matches!(name, "OutNoRoutes" | "NoPorts") && count != "0")
+    })
+}

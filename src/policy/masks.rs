@@ -1,0 +1,472 @@
+//! Takes back, from the folders that are shown, what no grant of a folder includes.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use super::draft::{Shown, kind_of, real};
+use super::scan::{self, Find, Scope};
+use super::{Draft, Intent, workdir};
+use crate::error::{Context, Error, Result};
+use crate::origin::Origin;
+use crate::plan::{Access, Content, Kind, Mask};
+use crate::repo::{self, IgnoreRules, Repository};
+use crate::symlinks::{self, Route};
+
+/// Where a masked symlink leads.
+const DENIED: &str = "/boks/denied";
+
+/// By host path. A folder comes before what is in it.
+#[derive(Default)]
+struct Wanted(BTreeMap<PathBuf, (Mask, &'static str)>);
+
+pub fn apply(draft: &mut Draft) -> Result<()> {
+    refuse_secret_workdir(draft)?;
+    let mut wanted = Wanted::default();
+    // What a tool's entry puts in the sandbox's home is its own.
+    let shown: Vec<_> = draft
+        .shown
+        .iter()
+        .filter(|shown| !shown.target.starts_with(crate::plan::HOME))
+        .cloned()
+        .collect();
+    let folders: Vec<_> = shown
+        .iter()
+        .filter(|shown| shown.kind == Kind::Folder)
+        .collect();
+    let is_shown = |path: &Path| folders.iter().any(|shown| path.starts_with(&shown.host));
+
+    for folder in workdir::HOSTS_OWN
+        .iter()
+        .map(Path::new)
+        .filter(|folder| is_shown(folder))
+    {
+        wanted.deny(folder, "the host's own");
+    }
+    if let Some(home) = draft.home.as_ref().filter(|home| is_shown(home)) {
+        deny_dot_entries(&mut wanted, home)
+            .context(|| format!("cannot list {}", home.display()))?;
+    }
+    for dotfile in draft
+        .secrets
+        .dotfiles
+        .iter()
+        .filter(|dotfile| dotfile.exists && is_shown(&dotfile.end))
+    {
+        wanted.deny(&dotfile.end, "a protected dotfile");
+    }
+    if draft
+        .shown
+        .iter()
+        .any(|shown| shown.access == Access::Write)
+    {
+        guard_own_files(draft, &mut wanted)?;
+        guard_enclosing_repositories(draft, &mut wanted);
+    }
+    let mut tops: Vec<&Path> = folders
+        .iter()
+        .map(|shown| &*shown.host)
+        .chain([draft.inputs.cwd])
+        .collect();
+    tops.sort_unstable();
+    tops.dedup();
+    let mut secrets = SecretRule::new(draft);
+    for top in tops {
+        for (path, find) in finds_in(draft, top, &wanted)? {
+            wanted.add_find(draft, &mut secrets, &path, find)?;
+        }
+    }
+    wanted.place(draft);
+    Ok(())
+}
+
+fn refuse_secret_workdir(draft: &Draft) -> Result<()> {
+    let workdir = &draft.shown[0];
+    let is_opened = draft.shown.iter().any(|shown| {
+        shown.is_named && workdir.host.starts_with(&shown.host) && draft.secrets.covers(&shown.host)
+    });
+    if is_opened || !draft.secrets.covers(&workdir.host) {
+        return Ok(());
+    }
+    Err(Error::new(format!(
+        "cannot run in {}: permission denied, as it is a protected dotfile",
+        workdir.host.display()
+    ))
+    .hint("to show it to this tool all the same, add --mount ."))
+}
+
+/// No list can name every token that programs leave in a home directory.
+fn deny_dot_entries(wanted: &mut Wanted, home: &Path) -> std::io::Result<()> {
+    for entry in fs::read_dir(home)? {
+        let path = entry?.path();
+        if path
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        {
+            wanted.deny(&path, "a dot entry of home");
+            if let Some((target, _)) = real(&path).filter(|(target, _)| !home.starts_with(target)) {
+                wanted.deny(&target, "a dot entry of home");
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A tool that could change these could grant itself anything on its next run.
+fn guard_own_files(draft: &Draft, wanted: &mut Wanted) -> Result<()> {
+    let dirs = draft.inputs.dirs;
+    let config_folder = dirs.config.parent().filter(|_| !dirs.config_is_named);
+    let folders = [
+        config_folder,
+        Some(&dirs.store),
+        Some(&dirs.data),
+        Some(draft.inputs.shim_dir),
+    ];
+    let is_exposed = |path: &Path| {
+        draft
+            .showing(path)
+            .is_some_and(|shown| shown.access == Access::Write)
+    };
+    for folder in folders.into_iter().flatten() {
+        let route = symlinks::follow(folder)?;
+        // Only what exists can be masked.
+        if !route.exists && is_exposed(&route.end) && draft.inputs.intent == Intent::Run {
+            let made = fs::DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&route.end);
+            made.context(|| format!("cannot create {}", route.end.display()))?;
+            if let Some(dot_entry) = draft
+                .home
+                .as_ref()
+                .and_then(|home| dot_entry_of(home, &route.end))
+                .filter(|entry| entry.parent().is_some_and(is_exposed))
+            {
+                wanted.deny(&dot_entry, "a dot entry of home");
+            }
+        }
+        wanted.freeze(&route, "boks's own files");
+    }
+    for file in [dirs.config.clone(), crate::dirs::own_binary()?] {
+        wanted.freeze(&symlinks::follow(&file)?, "boks's own files");
+    }
+    Ok(())
+}
+
+fn dot_entry_of(home: &Path, path: &Path) -> Option<PathBuf> {
+    let first = path.strip_prefix(home).ok()?.iter().next()?;
+    first
+        .as_encoded_bytes()
+        .starts_with(b".")
+        .then(|| home.join(first))
+}
+
+/// The scan sees the repositories that begin in a shown folder. These begin above one.
+fn guard_enclosing_repositories(draft: &Draft, wanted: &mut Wanted) {
+    if draft.powers.git.is_some() {
+        return;
+    }
+    let writable = draft
+        .shown
+        .iter()
+        .filter(|shown| shown.access == Access::Write);
+    let mut parents: Vec<_> = writable.filter_map(|shown| shown.host.parent()).collect();
+    parents.dedup();
+    for repository in parents.into_iter().filter_map(Repository::find) {
+        wanted.freeze_repository(&repository.work_tree.join(".git"));
+    }
+}
+
+fn finds_in(draft: &Draft, top: &Path, wanted: &Wanted) -> Result<Vec<(PathBuf, Find)>> {
+    let denied = wanted
+        .0
+        .iter()
+        .filter(|(_, (mask, _))| *mask == Mask::Denied(Kind::Folder));
+    let closed: Vec<_> = denied
+        .map(|(path, _)| path.clone())
+        .chain(["/sys".into()])
+        .filter(|path| path != top)
+        .collect();
+    let scope = Scope {
+        top,
+        depth: draft.secrets.scan_depth,
+        secrets: &draft.secrets.project_files,
+        closed: &closed,
+    };
+    let place = if top == draft.inputs.cwd {
+        Path::new(".")
+    } else {
+        top
+    };
+    let finds = scan::scan(&scope, place, &draft.inputs.dirs.store)
+        .context(|| format!("cannot look for secret files in {}", top.display()))?;
+    if finds
+        .iter()
+        .any(|(path, find)| path == top && *find == Find::Unlistable)
+    {
+        return Err(Error::new(format!(
+            "cannot look for secret files in {}: it cannot be listed",
+            top.display()
+        ))
+        .hint("use a folder that you may read"));
+    }
+    Ok(finds)
+}
+
+/// Decides how a secret file is masked, which depends on whether git will look at it.
+struct SecretRule {
+    /// `None` without the `git` capability. By work tree.
+    repositories: Option<BTreeMap<PathBuf, IgnoreRules>>,
+    home: Option<PathBuf>,
+    mask: Mask,
+}
+
+impl SecretRule {
+    fn new(draft: &Draft) -> Self {
+        // `git add -f .env` and `git stash --all` would store the empty file and succeed.
+        let stores = |word: &std::ffi::OsStr| {
+            ["add", "stage", "stash", "update-index"]
+                .iter()
+                .any(|verb| word == *verb)
+        };
+        let may_store = draft.powers.git.is_some()
+            && draft.inputs.command.iter().any(|word| stores(&word.value));
+        Self {
+            repositories: draft.powers.git.map(|_| BTreeMap::new()),
+            home: draft.home.clone(),
+            mask: if may_store {
+                Mask::Denied(Kind::File)
+            } else {
+                Mask::Empty
+            },
+        }
+    }
+
+    /// Whether hiding the file could make git record a change that nobody made.
+    fn is_gits_concern(&mut self, file: &Path) -> Result<bool> {
+        let Some(known) = &mut self.repositories else {
+            return Ok(false);
+        };
+        let Some(repository) = file.parent().and_then(Repository::find) else {
+            return Ok(false);
+        };
+        if !known.contains_key(&repository.work_tree) {
+            known.insert(
+                repository.work_tree.clone(),
+                IgnoreRules::load(&repository, self.home.as_deref())?,
+            );
+        }
+        Ok(!known[&repository.work_tree].is_untracked_and_ignored(file))
+    }
+}
+
+impl Wanted {
+    fn deny(&mut self, path: &Path, purpose: &'static str) {
+        let mask = match path.symlink_metadata() {
+            Ok(metadata) if metadata.is_symlink() => Mask::Redirected(DENIED.into()),
+            Ok(metadata) => Mask::Denied(kind_of(&metadata)),
+            Err(_) => return,
+        };
+        self.0.insert(path.into(), (mask, purpose));
+    }
+
+    /// Keeps what is at the route's end from being changed, and the route from being diverted.
+    fn freeze(&mut self, route: &Route, purpose: &'static str) {
+        for path in route
+            .links
+            .iter()
+            .map(|(place, _)| place)
+            .chain([&route.end])
+        {
+            self.0
+                .entry(path.clone())
+                .or_insert((Mask::ReadOnly, purpose));
+        }
+    }
+
+    /// Hooks and config are programs that the host's git will run.
+    fn freeze_repository(&mut self, dot_git: &Path) {
+        let repository = dot_git.parent().and_then(Repository::at);
+        let elsewhere = repository
+            .iter()
+            .flat_map(|repository| repository.executable_config());
+        let paths = [dot_git.to_owned()]
+            .into_iter()
+            .chain(repo::pointer_target(dot_git))
+            .chain(elsewhere);
+        for route in paths
+            .filter_map(|path| symlinks::follow(&path).ok())
+            .filter(|route| route.exists)
+        {
+            self.freeze(&route, "git's own files");
+        }
+    }
+
+    fn add_find(
+        &mut self,
+        draft: &Draft,
+        rule: &mut SecretRule,
+        path: &Path,
+        find: Find,
+    ) -> Result<()> {
+        const SECRET: &str = "a protected project file";
+
+        let Some(shown) = draft.showing(path) else {
+            return Ok(());
+        };
+        let is_writable = shown.access == Access::Write;
+        match find {
+            Find::Secret | Find::SecretLink if rule.is_gits_concern(path)? => {}
+            Find::Secret => drop(self.0.insert(path.into(), (rule.mask.clone(), SECRET))),
+            Find::SecretLink => {
+                let target = real(path);
+                if !matches!(target, Some((_, Kind::Folder))) {
+                    self.0.insert(path.into(), (rule.mask.clone(), SECRET));
+                }
+                // Denied, because under its own name an empty file would be a wrong result.
+                if let Some((target, Kind::File)) = target
+                    && draft.showing(&target).is_some()
+                    && !super::protected::is_sample(target.as_os_str())
+                    && !rule.is_gits_concern(&target)?
+                {
+                    self.0
+                        .entry(target)
+                        .or_insert((Mask::Denied(Kind::File), SECRET));
+                }
+            }
+            Find::Socket if !draft.inputs.guards.named_sockets => self.deny(path, "a host socket"),
+            Find::Fifo if !is_writable && !guards_fifos(draft, shown) => {
+                self.deny(path, "a host FIFO")
+            }
+            Find::DotGit if is_writable && draft.powers.git.is_none() => {
+                self.freeze_repository(path)
+            }
+            Find::Boksrc if is_writable && draft.powers.git.is_none() => {
+                self.freeze(&symlinks::follow(path)?, "boks's own files")
+            }
+            Find::Unlistable => self.deny(path, "cannot be checked for secrets"),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Puts each mask wherever the sandbox shows its path.
+    fn place(self, draft: &mut Draft) {
+        let shown: BTreeMap<_, Vec<_>> =
+            draft
+                .shown
+                .iter()
+                .cloned()
+                .fold(BTreeMap::new(), |mut by_host, shown| {
+                    by_host.entry(shown.host.clone()).or_default().push(shown);
+                    by_host
+                });
+        for (path, (mask, purpose)) in &self.0 {
+            for shown in path
+                .ancestors()
+                .filter_map(|folder| shown.get(folder))
+                .flatten()
+            {
+                place(draft, shown, path, mask, purpose);
+            }
+            if *mask == Mask::ReadOnly {
+                // A work directory inside `.git`, or an argument that names a hook.
+                let inside = shown
+                    .range(path.clone()..)
+                    .take_while(|(host, _)| host.starts_with(path));
+                for shown in inside
+                    .flat_map(|(_, shown)| shown)
+                    .filter(|shown| may_be_frozen(shown))
+                {
+                    let content = Content::Host {
+                        path: shown.host.clone(),
+                        kind: shown.kind,
+                        access: Access::Read,
+                    };
+                    draft
+                        .plan
+                        .mounts
+                        .set(&shown.target, content, Origin::Default, purpose);
+                }
+            }
+        }
+    }
+}
+
+/// A tool's own caches are in the store, and are meant to be written.
+fn may_be_frozen(shown: &Shown) -> bool {
+    shown.access == Access::Write && !shown.is_named && !shown.target.starts_with(crate::plan::HOME)
+}
+
+/// Landlock's right to write reaches all that is mounted below a writable folder.
+fn guards_fifos(draft: &Draft, shown: &Shown) -> bool {
+    let is_writable = |content: &Content| {
+        matches!(
+            content,
+            Content::Scratch { .. }
+                | Content::Outbox { .. }
+                | Content::Host {
+                    access: Access::Write,
+                    ..
+                }
+        )
+    };
+    let mut above = shown
+        .target
+        .ancestors()
+        .filter_map(|folder| draft.plan.mounts.get(folder));
+    draft.inputs.guards.fifos && !above.any(|mount| is_writable(&mount.content))
+}
+
+fn place(draft: &mut Draft, shown: &Shown, path: &Path, mask: &Mask, purpose: &'static str) {
+    let mounts = &mut draft.plan.mounts;
+    let Some(target) = shown.inside(path).filter(|target| *target != shown.target) else {
+        return;
+    };
+    let is_writable = shown.access == Access::Write;
+    let is_visible = mounts
+        .covering(&target)
+        .is_some_and(|(covering, _)| covering == shown.target);
+    if !is_visible || (*mask == Mask::ReadOnly && !is_writable) {
+        return;
+    }
+    let between: Vec<_> = target
+        .ancestors()
+        .skip(1)
+        .take_while(|folder| *folder != shown.target)
+        .map(Path::to_owned)
+        .collect();
+    let is_frozen = between.iter().any(|folder| {
+        mounts
+            .get(folder)
+            .is_some_and(|mount| mount.content == Content::Mask(Mask::ReadOnly))
+    });
+    if is_frozen && *mask == Mask::ReadOnly {
+        return;
+    }
+    for folder in between.into_iter().filter(|_| is_writable && !is_frozen) {
+        if mounts.get(&folder).is_none() {
+            mounts.set(
+                folder,
+                Content::Mask(Mask::Pinned),
+                Origin::Default,
+                "holds something masked",
+            );
+        }
+    }
+    if let Mask::Redirected(_) = mask {
+        mounts.set(
+            DENIED,
+            Content::Mask(Mask::Denied(Kind::Folder)),
+            Origin::Default,
+            "where masked symlinks lead",
+        );
+    }
+    mounts.set(
+        target,
+        Content::Mask(mask.clone()),
+        Origin::Default,
+        purpose,
+    );
+}

@@ -1,0 +1,125 @@
+//! Signals as plain numbers, real-time ones included.
+
+use std::ffi::c_int;
+use std::mem::{size_of, zeroed};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use rustix::io::Result;
+
+use super::syscall;
+
+/// The kernel's signal set.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Set(u64);
+
+impl Set {
+    pub const ALL: Self = Self(!0);
+
+    pub const fn only(signal: c_int) -> Self {
+        Self(1 << (signal - 1))
+    }
+
+    pub const fn without(self, signal: c_int) -> Self {
+        Self(self.0 & !Self::only(signal).0)
+    }
+}
+
+/// What is known of a signal that was taken from the queue.
+#[derive(Clone, Copy)]
+pub struct Arrival {
+    pub signal: c_int,
+    /// An `SI_*` value.
+    pub code: c_int,
+    /// Zero for the kernel and for a sender outside this pid namespace.
+    pub sender: libc::pid_t,
+}
+
+/// Blocks exactly `set`, and returns what was blocked before.
+pub fn set_mask(set: Set) -> Result<Set> {
+    let mut old = Set(0);
+    // SAFETY: both pointers are to live sets of the size given.
+    unsafe {
+        syscall!(
+            rt_sigprocmask,
+            libc::SIG_SETMASK,
+            &raw const set,
+            &raw mut old,
+            size_of::<Set>()
+        )
+    }?;
+    Ok(old)
+}
+
+pub fn restore_default(signal: c_int) -> Result<()> {
+    let default_action = [0u64; 4];
+    // SAFETY: the kernel's `sigaction` is four words on both architectures; zeros mean SIG_DFL.
+    unsafe {
+        syscall!(
+            rt_sigaction,
+            signal,
+            &raw const default_action,
+            0,
+            size_of::<Set>()
+        )
+    }
+    .map(drop)
+}
+
+/// A descriptor that is readable while a signal of `set` is pending.
+pub fn watch(set: Set) -> Result<OwnedFd> {
+    // SAFETY: the pointer is to a live set of the size given, and the result is a new descriptor.
+    unsafe {
+        let fd = syscall!(
+            signalfd4,
+            -1isize,
+            &raw const set,
+            size_of::<Set>(),
+            libc::SFD_CLOEXEC
+        )?;
+        Ok(OwnedFd::from_raw_fd(fd as _))
+    }
+}
+
+/// Takes one pending, blocked signal of `set` without waiting.
+pub fn take_pending(set: Set) -> Option<Arrival> {
+    // SAFETY: all pointers are to live values, zero is valid for both structures, and the sender's
+    // field is an integer whichever member of the union the kernel filled in.
+    unsafe {
+        let (mut info, now) = (zeroed::<libc::siginfo_t>(), zeroed::<libc::timespec>());
+        syscall!(
+            rt_sigtimedwait,
+            &raw const set,
+            &raw mut info,
+            &raw const now,
+            size_of::<Set>()
+        )
+        .ok()?;
+        Some(Arrival {
+            signal: info.si_signo,
+            code: info.si_code,
+            sender: info.si_pid(),
+        })
+    }
+}
+
+/// `kill(2)`, with its meanings for zero and negative targets.
+pub fn send(target: libc::pid_t, signal: c_int) -> Result<()> {
+    // SAFETY: no memory is passed.
+    unsafe { syscall!(kill, target, signal) }.map(drop)
+}
+
+/// While on, data or a hang-up on `socket` continues this process if it is stopped.
+pub fn continue_on_input(socket: BorrowedFd, on: bool) -> Result<()> {
+    const F_SETSIG: c_int = 10;
+    let (fd, me) = (
+        socket.as_fd().as_raw_fd(),
+        rustix::process::getpid().as_raw_pid(),
+    );
+    // SAFETY: these commands take integers.
+    unsafe {
+        syscall!(fcntl, fd, F_SETSIG, libc::SIGCONT)?;
+        syscall!(fcntl, fd, libc::F_SETOWN, me)?;
+        syscall!(fcntl, fd, libc::F_SETFL, if on { libc::O_ASYNC } else { 0 }).map(drop)
+    }
+}
