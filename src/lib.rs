@@ -4,6 +4,7 @@
 //! `docs/architecture.md` explains how the modules fit together.
 
 pub mod backend;
+pub mod build;
 pub mod cli;
 pub mod config;
 pub mod dirs;
@@ -12,6 +13,7 @@ pub mod grants;
 pub mod host_programs;
 pub mod image;
 pub mod memo;
+pub mod net;
 pub mod origin;
 pub mod plan;
 pub mod policy;

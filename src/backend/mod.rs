@@ -22,6 +22,9 @@ impl Backend {
                 kernel.put_binary_out_of_reach()?;
                 Ok(Self::Native(kernel))
             }
+            other => Err(crate::error::Error::new(format!(
+                "this build has no {other:?} backend"
+            ))),
         }
     }
 
@@ -66,12 +69,12 @@ impl Backend {
 }
 
 /// What the sandbox is to this run of boks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+#[derive(Clone, Copy, Debug)]
+pub enum Role<'a> {
     /// The tool that was asked for: boks hands it stdin and stdout for good, and ends with it.
     Tool,
-    /// A step on the way, after which boks goes on.
-    Step,
+    /// A step on the way, after which boks goes on. It reads nothing, and writes to `output`.
+    Step { output: std::os::fd::BorrowedFd<'a> },
 }
 
 /// How boks ends.
@@ -90,4 +93,6 @@ pub struct Outcome {
     pub lost: Vec<PathBuf>,
     /// Whether a failed tool tried to reach a network that it lacked. Known on a terminal only.
     pub missed_network: bool,
+    /// What the relay has to tell the user, a line each, such as the hosts that it refused.
+    pub notices: Vec<String>,
 }

@@ -85,9 +85,12 @@ impl Explanation {
             capabilities: texts(&plan.capabilities, ToString::to_string),
             network: match plan.network {
                 Network::Host => "host",
-                Network::Private => "private",
+                Network::Private(_) => "private",
             },
-            links: Vec::new(),
+            links: match &plan.network {
+                Network::Private(links) => links.describe(),
+                Network::Host => Vec::new(),
+            },
             filter: plan.filter.profiles().collect(),
             mounts: mounts.into_iter().map(Place::of).collect(),
             masks: masks.into_iter().map(Place::of).collect(),

@@ -38,6 +38,9 @@ pub struct Flags {
     /// Make an outside TCP service reachable on the sandbox's loopback
     #[arg(long, value_name = "PORT[:HOST:PORT]")]
     forward: Vec<String>,
+    /// How to sandbox: auto, native, podman, docker or landlock
+    #[arg(long, value_name = "NAME")]
+    backend: Option<String>,
     /// Make no request to a registry
     #[arg(long)]
     offline: bool,
@@ -84,6 +87,7 @@ impl Flags {
                 "-p" => flags.publish.push(value()?),
                 "--allow-host" => flags.allow_host.push(value()?),
                 "--forward" => flags.forward.push(value()?),
+                "--backend" => flags.backend = Some(value()?),
                 "--offline" => flags.offline = true,
                 "--no-project" => flags.no_project = true,
                 "-q" | "--quiet" => (flags.quiet, flags.verbose) = (true, false),
@@ -176,6 +180,9 @@ impl Flags {
         }
         let hosts = items(&self.allow_host).map(|host| origin.with(host.to_owned()));
         grants.allow_hosts.extend(hosts);
+        if let Some(name) = self.backend {
+            options.backend = Some(name.parse().context(bad("--backend"))?);
+        }
         options.offline |= self.offline;
         options.no_project |= self.no_project;
         if self.quiet {

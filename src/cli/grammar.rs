@@ -24,7 +24,7 @@ BOKS_ARGS holds options that apply before the command line's, and to shims too."
     args_override_self = true,
     override_usage = "boks [OPTIONS] TOOL[@VERSION][:PACKAGE,...] [ARGS]...\n       boks VERB",
     after_help = EXAMPLES,
-    group = ArgGroup::new("has_json").args(["explain", "list"]),
+    group = ArgGroup::new("has_json").args(["doctor", "explain", "list"]),
 )]
 pub struct CommandLine {
     /// The tool, then its arguments, which reach it unchanged
@@ -32,7 +32,7 @@ pub struct CommandLine {
     pub words: Vec<OsString>,
     #[command(flatten)]
     pub flags: Flags,
-    /// Print JSON, with --explain or --list
+    /// Print JSON, with --explain, --list or --doctor
     #[arg(long, requires = "has_json")]
     pub json: bool,
     #[command(flatten, next_help_heading = "Verbs")]
@@ -60,6 +60,9 @@ pub struct Verb {
     /// Check the tags of these tools again, or of all stored images
     #[arg(long, value_name = "TOOL", num_args = 0..)]
     pub update: Option<Vec<OsString>>,
+    /// Remove all built environments, and keep their base images
+    #[arg(long, conflicts_with = "words")]
+    pub clean: bool,
     /// Remove whatever went unused for AGE (30d)
     #[arg(long, value_name = "AGE", num_args = 0..=1, default_missing_value = "30d")]
     #[arg(value_parser = humantime::parse_duration, conflicts_with = "words")]
@@ -70,6 +73,9 @@ pub struct Verb {
     /// Withdraw that approval
     #[arg(long, conflicts_with = "words")]
     pub untrust: bool,
+    /// Probe this machine: which backend and guarantees it gets, and what to fix
+    #[arg(long, conflicts_with = "words")]
+    pub doctor: bool,
     /// Print completions for a shell
     #[arg(long, value_name = "SHELL", conflicts_with = "words")]
     pub completions: Option<clap_complete::Shell>,

@@ -1,5 +1,6 @@
 //! The command line: parsing, one file per verb, and the one place that prints errors.
 
+mod doctor;
 mod explain;
 mod flags;
 mod grammar;
@@ -97,6 +98,10 @@ fn perform(
             ui::notice(error);
         }
         pull::update(&tools(listed)?, &options)?;
+    } else if verb.clean {
+        prune::clean()?;
+    } else if verb.doctor {
+        return doctor::doctor(&options, json);
     } else if let Some(age) = verb.prune {
         prune::prune(age)?;
     } else if let Some(shell) = verb.completions {
@@ -116,6 +121,13 @@ fn perform(
 /// `BOKS_ARGS`, and over it the command line's `flags`.
 fn options(flags: Flags) -> Result<Options> {
     let mut options = Options::default();
+    if let Some(name) = env::var_os("BOKS_BACKEND").filter(|name| !name.is_empty()) {
+        options.backend = Some(
+            name.to_string_lossy()
+                .parse()
+                .context(|| "cannot use BOKS_BACKEND")?,
+        );
+    }
     if let Some(line) = env::var_os("BOKS_ARGS") {
         standing_flags(&line)
             .and_then(|flags| flags.apply(Origin::BoksArgs, &mut options))

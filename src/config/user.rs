@@ -73,6 +73,18 @@ pub enum Backend {
     #[default]
     Auto,
     Native,
+    Podman,
+    Docker,
+    Landlock,
+}
+
+impl std::str::FromStr for Backend {
+    type Err = crate::error::Error;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let name = serde::de::value::StrDeserializer::<serde::de::value::Error>::new(name);
+        Ok(Self::deserialize(name)?)
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

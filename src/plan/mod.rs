@@ -3,6 +3,7 @@
 //! Policy is decided while making one. A backend only carries it out, and `--explain` only
 //! prints it.
 
+mod links;
 mod mounts;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use std::ffi::OsString;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
 
+pub use links::*;
 pub use mounts::{Access, Content, Kind, Mask, Mount, Mounts};
 
 use crate::grants::Capability;
@@ -45,6 +47,10 @@ pub struct Plan {
 pub enum Root {
     /// An unpacked image, read-only.
     Image(PathBuf),
+    /// An unpacked image whose changes go to `changes/upper`. The kernel uses `changes/work`.
+    Overlay { image: PathBuf, changes: PathBuf },
+    /// A folder of its own, which the sandbox changes in place.
+    Writable(PathBuf),
     /// Nothing but the mounts.
     Empty,
 }
@@ -53,7 +59,9 @@ impl Root {
     /// The unpacked files, where boks has them.
     pub fn tree(&self) -> Option<&std::path::Path> {
         match self {
-            Self::Image(path) => Some(path),
+            Self::Image(path) | Self::Overlay { image: path, .. } | Self::Writable(path) => {
+                Some(path)
+            }
             Self::Empty => None,
         }
     }
@@ -67,8 +75,8 @@ pub struct User {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Network {
-    /// A loopback interface of its own and nothing else.
-    Private,
+    /// A loopback interface of its own, and these ways in and out.
+    Private(Links),
     Host,
 }
 

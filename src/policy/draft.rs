@@ -67,7 +67,7 @@ impl<'a> Draft<'a> {
                 uid: rustix::process::geteuid().as_raw(),
                 gid: rustix::process::getegid().as_raw(),
             },
-            network: Network::Private,
+            network: Network::Private(Default::default()),
             filter: Filter {
                 sockets: !inputs.grants.confined,
                 ptrace: powers.ptrace.is_some(),

@@ -10,6 +10,7 @@ mod git;
 mod host_network;
 mod host_root;
 mod installation;
+mod links;
 mod locale;
 mod masks;
 mod named_paths;
@@ -17,6 +18,7 @@ mod personal;
 mod powers;
 mod protected;
 mod scan;
+pub mod step;
 mod system;
 mod variables;
 mod workdir;
@@ -102,6 +104,7 @@ pub fn plan(inputs: &Inputs) -> Result<Plan> {
     installation::show(&mut draft)?;
     workdir::close_folders_above(&mut draft);
 
+    links::grant(&mut draft)?;
     variables::grant(&mut draft);
     arguments::follow_up(&mut draft)?;
     Ok(draft.finish())

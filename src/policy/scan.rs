@@ -159,7 +159,10 @@ impl Walk<'_> {
     }
 
     fn recall(&mut self, path: &[u8]) -> Option<Listing> {
-        let is_passed = |known: &Listing| known.path != path && Path::new(OsStr::from_bytes(&known.path)) < Path::new(OsStr::from_bytes(path));
+        let is_passed = |known: &Listing| {
+            known.path != path
+                && Path::new(OsStr::from_bytes(&known.path)) < Path::new(OsStr::from_bytes(path))
+        };
         while self.known.next_if(is_passed).is_some() {}
         self.known.next_if(|known| known.path == path)
     }

@@ -61,7 +61,9 @@ pub fn furnish(draft: &mut Draft) -> Result<()> {
     }
     devices(draft);
     kernel_views(draft);
-    accounts::write(draft);
+    if !draft.plan.filter.build {
+        accounts::write(draft);
+    }
     Ok(())
 }
 

@@ -26,6 +26,7 @@ const WRITING_WORDS: [&str; 11] = [
 ];
 
 pub fn say(name: &str, plan: &Plan, outcome: &Outcome) {
+    outcome.notices.iter().for_each(ui::notice);
     if let Some(path) = outcome.lost.first() {
         return ui::alert(format_args!(
             "{} was written in the sandbox's private folder and is discarded; to keep it, add --cap paths,rw",
@@ -33,6 +34,7 @@ pub fn say(name: &str, plan: &Plan, outcome: &Outcome) {
         ));
     }
     if matches!(outcome.exit, Exit::Code(1..))
+        && outcome.notices.is_empty()
         && std::io::stderr().is_terminal()
         && let Some(hint) = likely_lack(name, plan, outcome)
     {

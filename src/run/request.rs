@@ -23,6 +23,8 @@ pub struct Options {
     pub compose: Vec<Sourced<ToolSpec>>,
     /// From `-e @PROVIDER:FILE`.
     pub package_files: Vec<Sourced<PackageFile>>,
+    /// From `--backend`, or else `BOKS_BACKEND`.
+    pub backend: Option<crate::config::user::Backend>,
     pub offline: bool,
     pub no_project: bool,
 }

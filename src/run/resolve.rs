@@ -158,7 +158,7 @@ pub fn resolve(request: &Request, dirs: &Dirs, cwd: &Path) -> Result<Resolved> {
             ..settings.images
         },
         mount_git_config: settings.mount_git_config,
-        backend: settings.backend,
+        backend: options.backend.unwrap_or(settings.backend),
         boksrc: boksrc.map(|boksrc| boksrc.path),
         groups,
         presets: settings.presets,

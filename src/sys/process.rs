@@ -137,8 +137,16 @@ pub fn replace_inherited(number: RawFd, fd: BorrowedFd) -> Result<()> {
     unsafe { syscall!(dup3, fd.as_raw_fd(), number, 0) }.map(drop)
 }
 
-/// Brings up `lo` in the network namespace that `socket` was made in.
-pub fn raise_loopback(socket: BorrowedFd) -> Result<()> {
+/// Brings up `lo` in this process's network namespace.
+pub fn raise_loopback() -> Result<()> {
+    use rustix::net::{AddressFamily, SocketFlags, SocketType};
+
+    let socket = rustix::net::socket_with(
+        AddressFamily::INET,
+        SocketType::DGRAM,
+        SocketFlags::CLOEXEC,
+        None,
+    )?;
     // SAFETY: zero is valid for `ifreq`, both requests take a pointer to one, and the first
     // fills in the flags.
     unsafe {
@@ -164,9 +172,9 @@ pub fn raise_loopback(socket: BorrowedFd) -> Result<()> {
     Ok(())
 }
 
-/// Empties the bounding set, including capabilities newer than this program.
-pub fn clear_bounding_set() -> Result<()> {
-    for capability in 0..64 {
+/// Drops all but `kept` from the bounding set, including capabilities newer than this program.
+pub fn limit_bounding_set(kept: rustix::thread::CapabilitySet) -> Result<()> {
+    for capability in (0..64).filter(|bit| kept.bits() >> bit & 1 == 0) {
         // SAFETY: no memory is passed.
         match unsafe { syscall!(prctl, libc::PR_CAPBSET_DROP, capability, 0, 0, 0) } {
             Err(Errno::INVAL) if capability > 0 => break,

@@ -3,5 +3,9 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod backends;
+mod environments;
 mod images;
+mod network;
+mod sandbox;
 mod tools;

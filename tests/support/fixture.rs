@@ -22,6 +22,7 @@ pub struct Fixture {
     pub work: PathBuf,
     /// `ROOT/bin`, first on PATH, holding `boks` and `probe`.
     pub bin: PathBuf,
+    probe_image: OnceLock<String>,
 }
 
 impl Fixture {
@@ -43,6 +44,7 @@ impl Fixture {
             work: root.path().join("home/project"),
             bin: root.path().join("bin"),
             root,
+            probe_image: OnceLock::new(),
         };
         fixture.own(fixture.root());
         fixture.mkdir(&fixture.work);
@@ -145,13 +147,47 @@ impl Fixture {
         command
     }
 
-    /// Copies in a child process: a descriptor open for writing here would leak into another
+    /// A copy is made in a child process: a descriptor open for writing here would leak into another
     /// test's fork, and running the copy would then fail with "text file busy".
     fn install(&self, binary: &Path, name: &str) {
         let file = self.bin.join(name);
-        Command::new("cp").arg(binary).arg(&file).run().ok();
-        fs::set_permissions(&file, fs::Permissions::from_mode(0o755)).unwrap();
+        if fs::hard_link(binary, &file).is_err() {
+            Command::new("cp").arg(binary).arg(&file).run().ok();
+        }
+    }
+
+    /// Writes an executable file.
+    pub fn script(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
+        let file = self.work.join(path);
+        self.mkdir(file.parent().unwrap());
+        let mut install = Command::new("install");
+        install
+            .args(["-m", "755", "/dev/stdin"])
+            .arg(&file)
+            .feed(content)
+            .ok();
         self.own(&file);
+        file
+    }
+
+    /// `boks OPTIONS --image IMAGE probe STEPS`, in an image that holds only the probe. Both are
+    /// split into words as a shell would.
+    pub fn probe(&self, options: &str, steps: &str) -> Command {
+        let words = |line| shlex::split(line).unwrap();
+        let mut command = self.boks(words(options));
+        command
+            .args(["--image", self.probe_image(), "probe"])
+            .args(words(steps));
+        command
+    }
+
+    /// The reference of that image, which is in the store by now.
+    pub fn probe_image(&self) -> &str {
+        self.probe_image.get_or_init(|| {
+            let image = super::oci::Image::probe().layout(self, "probe-image");
+            self.boks(["--pull", "--image", &image]).run().ok();
+            image
+        })
     }
 }
 
@@ -179,7 +215,12 @@ pub fn probe_binary() -> &'static Path {
     PROBE.get_or_init(|| {
         use sha2::Digest;
 
-        let hash = sha2::Sha256::digest(include_bytes!("../probe/main.rs"));
+        let sources = [
+            include_str!("../probe/main.rs"),
+            include_str!("../probe/kernel.rs"),
+            include_str!("../probe/network.rs"),
+        ];
+        let hash = sha2::Sha256::digest(sources.concat());
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
         let probe = folder.join(format!("probe-{}", hex::encode(&hash[..8])));
         if !probe.exists() {

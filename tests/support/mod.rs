@@ -3,5 +3,7 @@
 pub mod fixture;
 pub mod oci;
 pub mod registry;
+pub mod session;
 
 pub use fixture::{Fixture, Outcome, Run};
+pub use session::{Session, eventually};

@@ -26,6 +26,7 @@ pub fn explain(failure: Failure, launch: &Launch) -> Error {
         Step::Landlock => cannot("apply the Landlock rules"),
         Step::Staging => cannot("mount the sandbox's private folders"),
         Step::Loopback => cannot("bring up the sandbox's loopback interface"),
+        Step::Relay => cannot("connect the sandbox's network to the relay"),
         Step::Capabilities => cannot("drop the sandbox's capabilities"),
         Step::Filter => cannot("install the seccomp filter"),
         Step::Workdir => return cannot(&format!("enter {}", launch.plan.cwd.display())),
@@ -48,6 +49,10 @@ pub fn explain(failure: Failure, launch: &Launch) -> Error {
                     .hint("the kernel refuses while parts of this /proc are masked, as in a container")
                     .hint("start the container with --security-opt systempaths=unconfined (Docker) or --security-opt unmask=ALL (podman)");
             }
+            Operation::Mount {
+                source: Source::Overlay,
+                ..
+            } => return cannot("mount an overlay on the image"),
             Operation::Mount { target, .. } => {
                 cannot(&format!("mount {} in the sandbox", inside(target)))
             }

@@ -10,9 +10,10 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{DumpableBehavior, Pid, Signal, WaitOptions};
 
+use super::bridge::Bridge;
 use super::tool::{Gate, Tool};
 use super::wire::{Channel, During, Failure, Report, Signalled, Step};
-use super::{Launch, group_signals, mounting};
+use super::{Launch, Role, group_signals, mounting, streams};
 use crate::error::Status;
 use crate::sys::landlock::{self, Ruleset};
 use crate::sys::process::{self, Stack};
@@ -36,6 +37,9 @@ pub fn main(launch: &Launch, channel: &Channel, stack: &mut Stack, callers_mask:
         for (index, reopen) in launch.reopens.iter().enumerate() {
             reopen.perform(&own).during(Step::Stream(index))?;
         }
+        if let Role::Step { output } = launch.role {
+            streams::redirect(output).during(Step::Processes)?;
+        }
         let ruleset = launch.kernel.ruleset().during(Step::Landlock)?;
         let listener = group_signals::intercept(launch.kernel).during(Step::Filter)?;
         let (gate, ruleset) = (Gate::default(), ruleset.as_ref());
@@ -53,6 +57,10 @@ pub fn main(launch: &Launch, channel: &Channel, stack: &mut Stack, callers_mask:
                 forget_early_signals();
                 map_ids(launch, &own).during(Step::IdMap)?;
                 allow_own_streams(launch, ruleset).during(Step::Landlock)?;
+                if let Some(bridge) = &launch.bridge {
+                    process::raise_loopback().during(Step::Loopback)?;
+                    bridge.open_inside().during(Step::Relay)?;
+                }
                 mounting::build_root(&launch.operations, ruleset)?;
                 for (path, size) in &launch.discarded {
                     size.store(size_of(path), Relaxed);
@@ -127,10 +135,12 @@ impl Init<'_> {
         entry::blank_command_line();
         let children = signal::watch(Set::only(libc::SIGCHLD))?;
         let listener = self.listener.map(AsFd::as_fd);
+        let bridge = self.launch.bridge.as_ref();
         let sources = [
             self.channel.as_fd(),
             children.as_fd(),
             listener.unwrap_or(children.as_fd()),
+            bridge.map_or(children.as_fd(), Bridge::requests),
         ];
         let reopened = self
             .launch
@@ -141,7 +151,8 @@ impl Init<'_> {
         loop {
             let mut polled = sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
             rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, None))?;
-            let [has_mail, has_news, has_call] = polled.map(|fd| !fd.revents().is_empty());
+            let [has_mail, has_news, has_call, has_request] =
+                polled.map(|fd| !fd.revents().is_empty());
             if has_news && let Some(end) = self.reap()? {
                 return self.finish(end);
             }
@@ -150,6 +161,9 @@ impl Init<'_> {
                     Some((signalled, _)) => self.pass_on(signalled),
                     None => return Ok(()),
                 }
+            }
+            if has_request && let Some(bridge) = bridge {
+                bridge.answer()?;
             }
             if has_call && let Some(listener) = self.listener {
                 group_signals::answer(listener);

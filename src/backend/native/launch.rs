@@ -7,9 +7,11 @@ use std::sync::atomic::AtomicI64;
 
 use rustix::thread::UnshareFlags;
 
+use super::bridge::Bridge;
 use super::layout::{self, Operation};
 use super::streams::{self, Reopen};
 use super::{Kernel, filter};
+use crate::backend::Role;
 use crate::backend::outbox::Outbox;
 use crate::error::{Error, Result};
 use crate::plan::{Network, Plan};
@@ -19,6 +21,9 @@ use crate::sys::seccomp::Instruction;
 pub struct Launch<'a> {
     pub plan: &'a Plan,
     pub kernel: Kernel,
+    pub role: Role<'a>,
+    /// With one, init makes the network namespace, since it has to be inside.
+    pub bridge: Option<Bridge>,
     /// The files in `/proc/self` that set up the user namespace, with their contents, in order.
     pub id_maps: [(&'static std::ffi::CStr, String); 3],
     /// What the tool's process unshares; the other namespaces come with init.
@@ -38,10 +43,19 @@ pub struct Launch<'a> {
 }
 
 impl<'a> Launch<'a> {
-    pub fn prepare(plan: &'a Plan, kernel: Kernel, outboxes: &[Outbox]) -> Result<Self> {
+    pub fn prepare(
+        plan: &'a Plan,
+        kernel: Kernel,
+        role: Role<'a>,
+        outboxes: &[Outbox],
+    ) -> Result<Self> {
         let (uid, gid) = (rustix::process::geteuid(), rustix::process::getegid());
         let mut late_namespaces = UnshareFlags::NEWIPC | UnshareFlags::NEWUTS;
-        late_namespaces.set(UnshareFlags::NEWNET, plan.network != Network::Host);
+        let bridge = Bridge::prepare(plan)?;
+        late_namespaces.set(
+            UnshareFlags::NEWNET,
+            plan.network != Network::Host && bridge.is_none(),
+        );
         let env = plan.env.iter().map(|(name, value)| {
             let entry = [name.as_bytes(), b"=", value.value.as_bytes()].concat();
             CString::new(entry).map_err(|_| {
@@ -56,13 +70,18 @@ impl<'a> Launch<'a> {
         Ok(Self {
             plan,
             kernel,
+            role,
+            bridge,
             id_maps: [
                 (c"setgroups", "deny".into()),
                 (c"uid_map", format!("{} {} 1", plan.user.uid, uid.as_raw())),
                 (c"gid_map", format!("{} {} 1", plan.user.gid, gid.as_raw())),
             ],
             late_namespaces,
-            reopens: streams::to_reopen(&plan.descriptors)?,
+            reopens: match role {
+                Role::Tool => streams::to_reopen(&plan.descriptors)?,
+                Role::Step { .. } => Vec::new(),
+            },
             operations: layout::operations(plan, outboxes)?,
             filter: filter::program(plan.filter),
             cwd: c_string(&plan.cwd)?,

@@ -14,7 +14,7 @@ use rustix::mount::MountAttrFlags;
 
 use super::launch::c_string;
 use crate::backend::outbox::Outbox;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::plan::{Access, Content, Kind, Mask, Mount, Plan, Root};
 use crate::symlinks::{self, under};
 use crate::sys::landlock;
@@ -57,6 +57,8 @@ pub enum Source {
     Staged(CString),
     /// What is at the target already.
     Itself,
+    /// Of the staging area's `image` and `changes`.
+    Overlay,
     Proc,
     Pts,
     Cgroup,
@@ -66,10 +68,7 @@ pub fn operations(plan: &Plan, outboxes: &[Outbox]) -> Result<Vec<Operation>> {
     let mut layout = Layout {
         operations: Vec::with_capacity(96),
         staged: 0,
-        image: match &plan.root {
-            Root::Image(path) => Some(path),
-            Root::Empty => None,
-        },
+        image: plan.root.tree(),
         cwd: std::env::current_dir().ok(),
         outboxes,
     };
@@ -78,12 +77,33 @@ pub fn operations(plan: &Plan, outboxes: &[Outbox]) -> Result<Vec<Operation>> {
         path: NEW_ROOT.into(),
         mode: LISTABLE,
     });
-    let place = Place {
-        own: None,
-        tree: layout.image.cloned(),
-        shown: false,
-    };
-    layout.lay_out(Path::new("/"), &mounts, place)?;
+    let top = Path::new("/");
+    match layout.writable_root(&plan.root)? {
+        Some(source) => {
+            layout.mount(source, top, Access::Write, false)?;
+            let below: Vec<_> = mounts
+                .into_iter()
+                .filter(|(target, _)| *target != top)
+                .collect();
+            layout.inside_own(
+                top,
+                &below,
+                &Own {
+                    path: new_root().into(),
+                    writable: true,
+                },
+                None,
+            )?;
+        }
+        None => {
+            let place = Place {
+                own: None,
+                tree: layout.image.map(Path::to_owned),
+                shown: false,
+            };
+            layout.lay_out(top, &mounts, place)?;
+        }
+    }
     Ok(layout.operations)
 }
 
@@ -91,7 +111,7 @@ struct Layout<'a> {
     operations: Vec<Operation>,
     /// How many names in the staging area are taken.
     staged: usize,
-    image: Option<&'a PathBuf>,
+    image: Option<&'a Path>,
     cwd: Option<PathBuf>,
     outboxes: &'a [Outbox<'a>],
 }
@@ -114,7 +134,40 @@ struct Own {
     writable: bool,
 }
 
+fn new_root() -> &'static Path {
+    use std::os::unix::ffi::OsStrExt;
+
+    Path::new(OsStr::from_bytes(NEW_ROOT.to_bytes()))
+}
+
 impl Layout<'_> {
+    fn writable_root(&mut self, root: &Root) -> Result<Option<Source>> {
+        Ok(match root {
+            Root::Image(_) | Root::Empty => None,
+            Root::Writable(folder) => Some(self.host(folder)?),
+            // Under names of our own, since mount options cannot hold every path.
+            Root::Overlay { image, changes } => {
+                self.stage_host_folder(image, "image".into())?;
+                self.stage_host_folder(changes, "changes".into())?;
+                Some(Source::Overlay)
+            }
+        })
+    }
+
+    fn stage_host_folder(&mut self, folder: &Path, name: PathBuf) -> Result<PathBuf> {
+        self.make(&name, Kind::Folder)?;
+        let (source, target) = (self.host(folder)?, c_string(&name)?);
+        let attributes = MountAttrFlags::empty();
+        self.operations.push(Operation::Mount {
+            source,
+            target,
+            attributes,
+            rights: 0,
+            optional: false,
+        });
+        Ok(name)
+    }
+
     /// `mounts` are all those at or below `target`.
     fn lay_out(&mut self, target: &Path, mounts: &[Planned], place: Place) -> Result<()> {
         let (content, below) = match mounts.split_first() {
@@ -168,14 +221,8 @@ impl Layout<'_> {
             Content::Outbox { .. } => {
                 let outbox = self.outboxes.iter().find(|outbox| outbox.target == target);
                 let holding = &outbox.expect("each outbox of the plan is open").holding;
-                let path = self.stage_folder(LISTABLE)?;
-                self.operations.push(Operation::Mount {
-                    source: self.host(holding)?,
-                    target: c_string(&path)?,
-                    attributes: MountAttrFlags::empty(),
-                    rights: 0,
-                    optional: false,
-                });
+                let name = self.staged_name();
+                let path = self.stage_host_folder(holding, name)?;
                 self.own_mount(
                     target,
                     below,
@@ -446,15 +493,16 @@ impl Layout<'_> {
         attributes.set(MountAttrFlags::MOUNT_ATTR_RDONLY, access != Access::Write);
         let has_devices = access == Access::Device || matches!(source, Source::Pts);
         attributes.set(MountAttrFlags::MOUNT_ATTR_NODEV, !has_devices);
-        let rights = match access {
-            // What is not below the root, such as boks's own binary, cannot be executed.
-            _ if target.parent().is_none() => landlock::EXECUTE | landlock::REFER,
+        let mut rights = match access {
             Access::Read => 0,
             Access::Write | Access::Device => landlock::WRITE_FILE,
             Access::Connect => landlock::RESOLVE_UNIX,
         };
-        let new_root = Path::new(NEW_ROOT.to_str().map_err(Error::new)?);
-        let target = c_string(under(new_root, target))?;
+        // What is not below the root, such as boks's own binary, cannot be executed.
+        if target.parent().is_none() {
+            rights |= landlock::EXECUTE | landlock::REFER;
+        }
+        let target = c_string(under(new_root(), target))?;
         self.operations.push(Operation::Mount {
             source,
             target,

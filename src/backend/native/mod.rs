@@ -14,6 +14,7 @@
 //! goes to the supervisor as a step and an errno, and `advice` puts it into words.
 
 mod advice;
+mod bridge;
 mod filter;
 mod group_signals;
 mod init;
@@ -36,8 +37,8 @@ use crate::plan::Plan;
 /// Runs the plan's command to its end. Nothing that it started is left when this returns.
 pub fn run(plan: &Plan, kernel: Kernel, role: Role) -> Result<Outcome> {
     let outboxes = outbox::open_all(plan)?;
-    let launch = Launch::prepare(plan, kernel, &outboxes)?;
-    let outcome = supervisor::supervise(&launch, role);
+    let launch = Launch::prepare(plan, kernel, role, &outboxes)?;
+    let outcome = supervisor::supervise(&launch);
     // One that fails does not hold back the others.
     let delivered: Vec<_> = outboxes.iter().map(outbox::Outbox::deliver).collect();
     let outcome = outcome?;

@@ -35,21 +35,30 @@ fn stage() -> Result<OwnedFd> {
 
 fn perform(operation: &Operation, staging: BorrowedFd, ruleset: Option<&Ruleset>) -> Result<()> {
     match operation {
+        // Only a writable root can have something in the way, and then it serves as it is.
         Operation::Folder { path, mode } => {
-            rustix::fs::mkdirat(staging, &**path, Mode::from(*mode))
+            match rustix::fs::mkdirat(staging, &**path, Mode::from(*mode)) {
+                Err(Errno::EXIST) => ensure_folder(staging, path),
+                made => made,
+            }
         }
         Operation::Link { path, target } => rustix::fs::symlinkat(&**target, staging, &**path),
         Operation::File {
             path,
             mode,
             content,
-        } if content.is_empty() => rustix::fs::mknodat(
-            staging,
-            &**path,
-            FileType::RegularFile,
-            Mode::from(*mode),
-            0,
-        ),
+        } if content.is_empty() => {
+            match rustix::fs::mknodat(
+                staging,
+                &**path,
+                FileType::RegularFile,
+                Mode::from(*mode),
+                0,
+            ) {
+                Err(Errno::EXIST) => Ok(()),
+                made => made,
+            }
+        }
         Operation::File {
             path,
             mode,
@@ -89,6 +98,7 @@ fn perform(operation: &Operation, staging: BorrowedFd, ruleset: Option<&Ruleset>
                     &[(c"ptmxmode", c"666"), (c"mode", c"620")],
                     *attributes | NOEXEC,
                 ),
+                Source::Overlay => new_file_system(c"overlay", &OVERLAY_OPTIONS, *attributes),
                 Source::Cgroup => new_file_system(c"cgroup2", &[], *attributes | NOEXEC),
             }?;
             ruleset.map_or(Ok(()), |ruleset| ruleset.allow(tree.as_fd(), *rights))?;
@@ -102,6 +112,21 @@ fn perform(operation: &Operation, staging: BorrowedFd, ruleset: Option<&Ruleset>
     }
 }
 
+/// What is created inside it next must not follow a symlink.
+fn ensure_folder(staging: BorrowedFd, path: &CStr) -> Result<()> {
+    let stat = rustix::fs::statat(staging, path, rustix::fs::AtFlags::SYMLINK_NOFOLLOW)?;
+    FileType::from_raw_mode(stat.st_mode)
+        .is_dir()
+        .then_some(())
+        .ok_or(Errno::NOTDIR)
+}
+
+const OVERLAY_OPTIONS: [(&CStr, &CStr); 4] = [
+    (c"lowerdir", c"/proc/image"),
+    (c"upperdir", c"/proc/changes/upper"),
+    (c"workdir", c"/proc/changes/work"),
+    (c"userxattr", c""),
+];
 const NOEXEC: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOEXEC;
 
 pub fn write_whole(file: OwnedFd, content: &[u8]) -> Result<()> {
@@ -118,7 +143,10 @@ fn new_file_system(
 ) -> Result<OwnedFd> {
     let context = rustix::mount::fsopen(name, FsOpenFlags::FSOPEN_CLOEXEC)?;
     for (key, value) in options {
-        rustix::mount::fsconfig_set_string(&context, *key, *value)?;
+        match value.is_empty() {
+            true => rustix::mount::fsconfig_set_flag(&context, *key),
+            false => rustix::mount::fsconfig_set_string(&context, *key, *value),
+        }?;
     }
     rustix::mount::fsconfig_create(&context)?;
     rustix::mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)

@@ -76,6 +76,14 @@ pub fn to_reopen(extras: &[RawFd]) -> Result<Vec<Reopen>> {
     Ok(reopens)
 }
 
+/// Gives this process nothing to read, and `output` to write to.
+pub fn redirect(output: std::os::fd::BorrowedFd) -> rustix::io::Result<()> {
+    let (nothing, _) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC)?;
+    let output = rustix::io::fcntl_dupfd_cloexec(output, 3)?;
+    let mut streams = (0..).zip([&nothing, &output, &output]);
+    streams.try_for_each(|(number, fd)| sys::process::replace_inherited(number, fd.as_fd()))
+}
+
 fn identity(stat: &Stat) -> (u64, u64) {
     match stat.st_rdev {
         0 => (stat.st_dev, stat.st_ino),

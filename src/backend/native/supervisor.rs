@@ -10,6 +10,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 
+use super::bridge::{Bridge, Running};
 use super::tool::when_there_is_room;
 use super::wire::{Channel, During, Failure, Report, Signalled, Step};
 use super::{Launch, Role, advice, init};
@@ -22,11 +23,11 @@ use crate::sys::signal::{self, Arrival, Set};
 /// SIGCHLD is init's ending, which the channel tells too.
 const PASSED_ON: Set = Set::ALL.without(libc::SIGCHLD);
 
-pub fn supervise(launch: &Launch, role: Role) -> Result<Outcome> {
+pub fn supervise(launch: &Launch) -> Result<Outcome> {
     let outcome = || {
         let callers_mask = signal::set_mask(Set::ALL).during(Step::Processes)?;
-        let outcome = start_and_wait(launch, role, callers_mask);
-        if role == Role::Step {
+        let outcome = start_and_wait(launch, callers_mask);
+        if let Role::Step { .. } = launch.role {
             signal::set_mask(callers_mask).during(Step::Processes)?;
         }
         outcome
@@ -34,13 +35,14 @@ pub fn supervise(launch: &Launch, role: Role) -> Result<Outcome> {
     outcome().map_err(|failure| advice::explain(failure, launch))
 }
 
-fn start_and_wait(launch: &Launch, role: Role, callers_mask: Set) -> Result<Outcome, Failure> {
+fn start_and_wait(launch: &Launch, callers_mask: Set) -> Result<Outcome, Failure> {
     let (channel, inits_end) = Channel::pair().during(Step::Processes)?;
     let mut stack = Stack::default();
-    let namespaces = UnshareFlags::NEWUSER
+    let mut namespaces = UnshareFlags::NEWUSER
         | UnshareFlags::NEWPID
         | UnshareFlags::NEWNS
         | UnshareFlags::NEWCGROUP;
+    namespaces.set(UnshareFlags::NEWNET, launch.bridge.is_some());
     let start = || {
         process::fork_into(namespaces, || {
             init::main(launch, &inits_end, &mut stack, callers_mask)
@@ -63,7 +65,17 @@ fn start_and_wait(launch: &Launch, role: Role, callers_mask: Set) -> Result<Outc
         lost: Vec::new(),
         counters: None,
     };
-    let exit = supervisor.follow(role);
+    let mut relay = None;
+    let exit = launch
+        .bridge
+        .as_ref()
+        .map(Bridge::start)
+        .transpose()
+        .during(Step::Relay)
+        .and_then(|running| {
+            relay = running;
+            supervisor.follow()
+        });
     if exit.is_err() {
         // Init is this process's child and has not been reaped, so the pid is still its own.
         let _ = rustix::process::kill_process(init, Signal::KILL);
@@ -83,6 +95,7 @@ fn start_and_wait(launch: &Launch, role: Role, callers_mask: Set) -> Result<Outc
         missed_network: exit != Exit::Code(0)
             && supervisor.counters.is_some_and(shows_lost_packets),
         lost: supervisor.lost,
+        notices: relay.map(Running::finish).unwrap_or_default(),
     })
 }
 
@@ -99,8 +112,8 @@ struct Supervisor<'a> {
 
 impl Supervisor<'_> {
     /// `None` if init ended without a word.
-    fn follow(&mut self, role: Role) -> Result<Option<Exit>, Failure> {
-        if role == Role::Tool {
+    fn follow(&mut self) -> Result<Option<Exit>, Failure> {
+        if let Role::Tool = self.launch.role {
             self.let_go_of_streams().during(Step::Processes)?;
         }
         let signals = signal::watch(PASSED_ON).during(Step::Processes)?;

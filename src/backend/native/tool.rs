@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use rustix::fs::{Access, Mode, OFlags};
 use rustix::io::{Errno, FdFlags};
-use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags, futex};
 
 use super::Launch;
@@ -50,7 +49,7 @@ impl Tool<'_> {
     pub fn become_tool(&self) -> Failure {
         let steps = || -> Result<Infallible, Failure> {
             self.isolate()?;
-            drop_capabilities().during(Step::Capabilities)?;
+            drop_capabilities(self.launch.plan.filter.build).during(Step::Capabilities)?;
             self.leave_inheritance().during(Step::Processes)?;
             seccomp::install(self.launch.filter).during(Step::Filter)?;
             self.gate.wait();
@@ -73,14 +72,7 @@ impl Tool<'_> {
             .during(Step::Namespaces)?;
         rustix::system::sethostname(HOSTNAME.as_bytes()).during(Step::Namespaces)?;
         if namespaces.contains(UnshareFlags::NEWNET) {
-            rustix::net::socket_with(
-                AddressFamily::INET,
-                SocketType::DGRAM,
-                SocketFlags::CLOEXEC,
-                None,
-            )
-            .and_then(|socket| process::raise_loopback(socket.as_fd()))
-            .during(Step::Loopback)?;
+            process::raise_loopback().during(Step::Loopback)?;
         }
         Ok(())
     }
@@ -132,14 +124,20 @@ impl Tool<'_> {
     }
 }
 
-fn drop_capabilities() -> rustix::io::Result<()> {
-    process::clear_bounding_set()?;
+/// Package managers expect root to get past the modes of the image's files.
+fn drop_capabilities(is_build: bool) -> rustix::io::Result<()> {
     let none = CapabilitySet::empty();
+    let kept = if is_build {
+        CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER
+    } else {
+        none
+    };
+    process::limit_bounding_set(kept)?;
     rustix::thread::set_capabilities(
         None,
         CapabilitySets {
-            effective: none,
-            permitted: none,
+            effective: kept,
+            permitted: kept,
             inheritable: none,
         },
     )?;

@@ -25,6 +25,7 @@ pub enum Step {
     Mount(usize),
     SwitchRoot,
     Loopback,
+    Relay,
     Capabilities,
     Filter,
     Workdir,

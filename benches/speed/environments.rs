@@ -1,0 +1,3 @@
+//! Building a package environment, and starting from one.
+
+pub fn report() {}

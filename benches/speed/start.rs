@@ -1,0 +1,3 @@
+//! Warm start.
+
+pub fn report() {}

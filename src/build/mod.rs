@@ -1,0 +1,1 @@
+//! Cached steps on a base image.

@@ -1,0 +1,1 @@
+//! The relay between a private network and the host's.

@@ -1,0 +1,1 @@
+//! Restricted machines, the other backends and installation.

@@ -1,0 +1,1 @@
+//! Package environments, composition and the built-in index.

@@ -1,0 +1,1 @@
+//! What a sandboxed tool can and cannot do.

@@ -1,0 +1,1 @@
+//! Published ports, forwarded services and allowed hosts.
