@@ -3,19 +3,30 @@
 #[path = "../../tests/support/mod.rs"]
 pub mod support;
 
+mod bubblewrap;
 mod environments;
 mod network;
 mod pull;
+mod running;
 mod start;
 mod timing;
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 fn main() {
     let wanted: Vec<String> = std::env::args()
         .skip(1)
         .filter(|arg| !arg.starts_with('-'))
         .collect();
-    let sections: [(&str, fn()); 4] = [
+    if std::env::var_os("BOKS_TEST_REGISTRY").is_none() {
+        // The script installs the peers, serves the images and comes back here.
+        let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/real"));
+        panic!("{}", script.arg("bench").args(&wanted).exec());
+    }
+    let sections: [(&str, fn()); _] = [
         ("start", start::report),
+        ("running", running::report),
         ("pull", pull::report),
         ("environments", environments::report),
         ("network", network::report),

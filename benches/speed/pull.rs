@@ -14,6 +14,7 @@ use flate2::read::MultiGzDecoder;
 use crate::support::registry::podman::Podman;
 use crate::support::registry::real;
 use crate::support::{Fixture, Run};
+use crate::timing::median;
 
 const ROUNDS: usize = 5;
 const COMMAND: [&str; 2] = ["/usr/bin/echo", "ready"];
@@ -97,11 +98,6 @@ fn time_to_output(mut command: Command) -> f64 {
 fn summary(runs: &[(f64, f64)]) -> (f64, f64) {
     let (times, peaks): (Vec<_>, Vec<_>) = runs.iter().copied().unzip();
     (median(times), peaks.into_iter().fold(0.0, f64::max))
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
 
 /// The tar of the image's one layer, which is its largest blob.

@@ -7,7 +7,7 @@ use std::time::Instant;
 ///
 /// They run in turn, so that a drift of the machine touches all alike, and in a changing order, so
 /// that none always pays for the clean-up that the kernel does after another.
-pub fn medians<const N: usize>(rounds: usize, mut commands: [Command; N]) -> [f64; N] {
+pub fn medians<const N: usize>(rounds: usize, commands: [&dyn Fn() -> Command; N]) -> [f64; N] {
     let warm_up = rounds.div_ceil(20);
     let mut times = [(); N].map(|()| Vec::new());
     let mut order: [usize; N] = std::array::from_fn(|index| index);
@@ -18,7 +18,7 @@ pub fn medians<const N: usize>(rounds: usize, mut commands: [Command; N]) -> [f6
             order.swap(last, (seed >> 33) as usize % (last + 1));
         }
         for index in order {
-            let time = milliseconds(&mut commands[index]);
+            let time = milliseconds(&mut commands[index]());
             if round >= warm_up {
                 times[index].push(time);
             }

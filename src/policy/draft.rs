@@ -1,6 +1,6 @@
 //! A plan in the making, with what its parts need to know of each other.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -113,10 +113,6 @@ impl<'a> Draft<'a> {
         if let Some(value) = std::env::var_os(name) {
             self.set_env(name, value, Origin::Host);
         }
-    }
-
-    pub fn env(&self, name: &str) -> Option<&OsStr> {
-        Some(&self.plan.env.get(OsStr::new(name))?.value)
     }
 
     pub fn show(&mut self, shown: Shown, origin: Origin, purpose: &'static str) {

@@ -21,7 +21,7 @@ unsafe extern "C" {
 const TIOCSCTTY: c_ulong = 0x540e;
 const TIOCGWINSZ: c_ulong = 0x5413;
 
-fn checked(result: impl Into<i64>) -> io::Result<i64> {
+pub fn checked(result: impl Into<i64>) -> io::Result<i64> {
     match result.into() {
         -1 => Err(io::Error::last_os_error()),
         value => Ok(value),
@@ -55,6 +55,11 @@ pub fn act(verb: &str, args: &[OsString]) -> io::Result<()> {
             checked(unsafe { ioctl(0, TIOCSCTTY, 0) })?;
             return Err(command(args).exec());
         }
+        // SAFETY: it is getpid, and the registers that the kernel may change are named.
+        #[cfg(target_arch = "x86_64")]
+        "i386-call" => unsafe {
+            std::arch::asm!("int 0x80", inout("eax") 20 => _, out("r8") _, out("r9") _, out("r10") _, out("r11") _);
+        },
         "window" => {
             let mut size = [0u16; 4];
             // SAFETY: the request fills in four shorts.

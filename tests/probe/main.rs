@@ -7,6 +7,7 @@
 
 mod kernel;
 mod network;
+mod restrict;
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, Write};
@@ -20,7 +21,7 @@ fn main() {
     while let Some((verb, rest)) = words.split_first() {
         let verb = verb.to_str().unwrap();
         // These take a whole command, which may have steps of its own.
-        let takes_all = matches!(verb, "exec" | "spawn" | "lead-session");
+        let takes_all = matches!(verb, "exec" | "run" | "spawn" | "lead-session");
         let end = rest.iter().position(|word| word == "then" && !takes_all);
         if let Err(error) = act(verb, &rest[..end.unwrap_or(rest.len())]) {
             eprintln!("probe {verb}: {error}");
@@ -115,9 +116,10 @@ fn act(verb: &str, args: &[OsString]) -> io::Result<()> {
         "exit" => process::exit(number(&args[0]) as i32),
         "sleep" => std::thread::sleep(std::time::Duration::from_millis(number(&args[0]) as u64)),
         "exec" => return Err(command(args).exec()),
+        "run" => process::exit(command(args).status()?.code().unwrap_or(1)),
         #[allow(clippy::zombie_processes, reason = "it is meant to outlive the probe")]
         "spawn" => drop(command(args).process_group(0).spawn()?),
-        _ => match network::act(verb, args) {
+        _ => match network::act(verb, args).or_else(|| restrict::act(verb, args)) {
             Some(result) => result?,
             None => kernel::act(verb, args)?,
         },

@@ -21,6 +21,7 @@ pub fn act(verb: &str, args: &[OsString]) -> Option<io::Result<()>> {
         "ask" => ask(address(), message(), true),
         "ask-and-wait" => ask(address(), message(), false),
         "echo-server" => echo_server(address()),
+        "dns-server" => dns_server(address()),
         "udp" => UdpSocket::bind("0.0.0.0:0")
             .and_then(|socket| socket.send_to(message(), address()).map(drop)),
         "unix" => unix_address(address())
@@ -61,6 +62,24 @@ fn echo_server(address: &str) -> io::Result<()> {
     std::thread::spawn(move || {
         for stream in listener.incoming().flatten() {
             std::thread::spawn(move || io::copy(&mut &stream, &mut &stream));
+        }
+    });
+    Ok(())
+}
+
+/// Says that every name has the address 127.0.0.42, and no other.
+fn dns_server(address: &str) -> io::Result<()> {
+    let socket = UdpSocket::bind(address)?;
+    std::thread::spawn(move || {
+        let mut query = [0; 512];
+        while let Ok((_, asker)) = socket.recv_from(&mut query) {
+            let name_end = 12 + query[12..].iter().position(|&byte| byte == 0).unwrap();
+            let is_ipv4 = query[name_end + 2] == 1;
+            let header = [0x81, 0x80, 0, 1, 0, is_ipv4.into(), 0, 0, 0, 0];
+            let record = [0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4, 127, 0, 0, 42];
+            let record = if is_ipv4 { &record[..] } else { &[] };
+            let answer = [&query[..2], &header, &query[12..name_end + 5], record].concat();
+            socket.send_to(&answer, asker).unwrap();
         }
     });
     Ok(())

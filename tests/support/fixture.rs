@@ -181,6 +181,28 @@ impl Fixture {
         command
     }
 
+    /// The same as a line for `sh`.
+    pub fn probe_line(&self, options: &str, steps: &str) -> String {
+        format!(
+            "boks {options} --image {} probe {steps}",
+            self.probe_image()
+        )
+    }
+
+    /// Runs `command` once the probe has taken `steps` outside the sandbox, to set the scene.
+    pub fn after(&self, steps: &str, command: &Command) -> Command {
+        let mut outer = self.command(self.bin.join("probe"));
+        outer.args(shlex::split(steps).unwrap());
+        outer.arg(command.get_program()).args(command.get_args());
+        outer.current_dir(command.get_current_dir().unwrap());
+        outer.env_clear().envs(
+            command
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        );
+        outer
+    }
+
     /// The reference of that image, which is in the store by now.
     pub fn probe_image(&self) -> &str {
         self.probe_image.get_or_init(|| {
@@ -219,6 +241,7 @@ pub fn probe_binary() -> &'static Path {
             include_str!("../probe/main.rs"),
             include_str!("../probe/kernel.rs"),
             include_str!("../probe/network.rs"),
+            include_str!("../probe/restrict.rs"),
         ];
         let hash = sha2::Sha256::digest(sources.concat());
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));

@@ -63,19 +63,10 @@ impl Session {
         let terminal = File::from(rustix::fs::open(&name, flags, Mode::empty()).unwrap());
         fixture.own(name.to_str().unwrap().as_ref());
 
-        let mut leader = fixture.command(fixture.bin.join("probe"));
-        leader
-            .arg("lead-session")
-            .arg(command.get_program())
-            .args(command.get_args());
-        leader
-            .env("TERM", "xterm")
-            .current_dir(command.get_current_dir().unwrap());
-        leader.envs(
-            command
-                .get_envs()
-                .filter_map(|(name, value)| Some((name, value?))),
-        );
+        let mut leader = fixture.after("lead-session", command);
+        if command.get_envs().all(|(name, _)| name != "TERM") {
+            leader.env("TERM", "xterm");
+        }
         leader
             .stdin(terminal.try_clone().unwrap())
             .stdout(terminal.try_clone().unwrap())

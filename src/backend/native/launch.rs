@@ -3,6 +3,7 @@
 use std::ffi::{CString, OsStr};
 use std::io::IsTerminal;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::atomic::AtomicI64;
 
 use rustix::thread::UnshareFlags;
@@ -10,6 +11,7 @@ use rustix::thread::UnshareFlags;
 use super::bridge::Bridge;
 use super::layout::{self, Operation};
 use super::streams::{self, Reopen};
+use super::supervisor::is_foreground_on;
 use super::{Kernel, filter};
 use crate::backend::Role;
 use crate::backend::outbox::Outbox;
@@ -40,6 +42,8 @@ pub struct Launch<'a> {
     pub discarded: Vec<(CString, AtomicI64)>,
     /// Only someone at a terminal is told that the tool missed the network.
     pub counts_packets: bool,
+    /// Whether the tool starts in a process group of its own, which has the terminal.
+    pub takes_terminal: bool,
 }
 
 impl<'a> Launch<'a> {
@@ -90,8 +94,26 @@ impl<'a> Launch<'a> {
             env: env.collect::<Result<Vec<_>>>()?.into(),
             discarded: discarded.collect::<Result<_>>()?,
             counts_packets: plan.network != Network::Host && std::io::stderr().is_terminal(),
+            takes_terminal: is_interactive_ash(plan),
         })
     }
+}
+
+/// These shells take the terminal anyway. On leaving they give it back to the group that they
+/// started in, and fail if they cannot name that, as they cannot the caller's.
+fn is_interactive_ash(plan: &Plan) -> bool {
+    let (program, args) = (Path::new(&plan.command[0].value), &plan.command[1..]);
+    ["ash", "dash", "sh"]
+        .iter()
+        .any(|name| program.ends_with(name))
+        && args.iter().all(|arg| {
+            ["-i", "-l", "-il", "-li"]
+                .iter()
+                .any(|flag| arg.value == *flag)
+        })
+        && [0, 2]
+            .into_iter()
+            .all(|fd| is_foreground_on(crate::sys::inherited(fd)))
 }
 
 fn candidates(plan: &Plan) -> Result<Vec<CString>> {

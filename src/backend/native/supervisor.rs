@@ -219,7 +219,7 @@ impl Supervisor<'_> {
     }
 }
 
-fn is_foreground_on(terminal: BorrowedFd) -> bool {
+pub fn is_foreground_on(terminal: BorrowedFd) -> bool {
     rustix::termios::tcgetpgrp(terminal)
         .is_ok_and(|group| process::group_of(0) == Ok(group.as_raw_pid()))
 }

@@ -79,6 +79,10 @@ impl Tool<'_> {
 
     /// Leaves the descriptors and signal dispositions as the tool should find them.
     fn leave_inheritance(&self) -> rustix::io::Result<()> {
+        if self.launch.takes_terminal {
+            rustix::process::setpgid(None, None)?;
+            rustix::termios::tcsetpgrp(inherited(0), rustix::process::getpid())?;
+        }
         process::close_extras_on_exec()?;
         for &fd in &self.launch.plan.descriptors {
             rustix::io::fcntl_setfd(inherited(fd), FdFlags::empty())?;

@@ -3,7 +3,19 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::support::Run;
+use crate::support::{Fixture, Run};
+
+/// An account whose store is shared with other tests, so that each real image is pulled once.
+pub fn account() -> Fixture {
+    static STORE: std::sync::OnceLock<PathBuf> = std::sync::OnceLock::new();
+    let fixture = Fixture::new();
+    let store = STORE.get_or_init(|| {
+        let store = std::env::var("BOKS_TEST_STORE").expect("this runs through `tests/real`");
+        fixture.mkdir(store)
+    });
+    fixture.symlink(store, fixture.store());
+    fixture
+}
 
 /// The reference of `name`, such as `debian:latest`, in that registry.
 pub fn reference(name: &str) -> String {

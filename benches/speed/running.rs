@@ -1,0 +1,58 @@
+//! What the sandbox costs once the tool runs.
+
+use std::fs;
+use std::time::Duration;
+
+use crate::support::{Fixture, Session};
+use crate::timing::medians;
+
+pub fn report() {
+    let fixture = Fixture::new();
+    println!("A running tool, the host's own in both cases, start-up included");
+    let compare = |name: &str, rounds, script: &str| {
+        let [native, boxed] = ["", "boks"].map(|boks| {
+            let suffix = if boks.is_empty() { "" } else { "@host" };
+            script.replace("BOKS", boks).replace("@HOST", suffix)
+        });
+        let [native, boxed] = medians(rounds, [&|| fixture.sh(&native), &|| fixture.sh(&boxed)]);
+        println!(
+            "  {name:32}{boxed:7.0} ms against {native:.0} ms, {:+.1}%",
+            (boxed / native - 1.0) * 100.0
+        );
+    };
+    compare(
+        "rg over /usr/share and /usr/lib",
+        30,
+        "BOKS rg@HOST -c --no-messages 'fn main' /usr/share /usr/lib; test $? -le 2",
+    );
+    compare(
+        "a 1 GB pipe",
+        30,
+        "head -c 1G /dev/zero | BOKS cat@HOST | wc -c",
+    );
+    at_rest(&fixture);
+}
+
+fn at_rest(fixture: &Fixture) {
+    let mut session = Session::piped(fixture.probe("", "args ready then read-line"));
+    session.expect("ready");
+    let boks = session.pid().as_raw_pid().to_string();
+    let init = fs::read_to_string(format!("/proc/{boks}/task/{boks}/children")).unwrap();
+    let sum = |file: &str, key: &str| -> u64 {
+        let texts =
+            [&boks, init.trim()].map(|pid| fs::read_to_string(format!("/proc/{pid}/{file}")));
+        let texts = texts.map(|text| text.expect("reading init's figures takes root"));
+        let lines = texts.iter().flat_map(|text| text.lines());
+        let values =
+            lines.filter_map(|line| line.split_once(':').filter(|(name, _)| name.ends_with(key)));
+        values
+            .map(|(_, value)| value.trim().trim_end_matches(" kB").parse::<u64>().unwrap())
+            .sum()
+    };
+    std::thread::sleep(Duration::from_millis(100));
+    let before = sum("status", "ctxt_switches");
+    std::thread::sleep(Duration::from_secs(3));
+    let wake_ups = sum("status", "ctxt_switches") - before;
+    let memory = sum("smaps_rollup", "Pss") as f64 / 1024.0;
+    println!("  boks's two processes: {memory:.2} MiB PSS, {wake_ups} wake-ups in 3 s");
+}
