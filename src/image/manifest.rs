@@ -22,6 +22,14 @@ pub const MEDIA_TYPES: [&str; 4] = [
     IMAGE_MANIFEST_MEDIA_TYPE,
 ];
 
+/// Old versions of Docker wrote the last two.
+const CONFIG_TYPES: [&str; 4] = [
+    IMAGE_CONFIG_MEDIA_TYPE,
+    IMAGE_DOCKER_CONFIG_MEDIA_TYPE,
+    "application/octet-stream",
+    "",
+];
+
 /// How many documents are read in search of one image, however its indexes nest.
 const MAX_DOCUMENTS: usize = 16;
 
@@ -36,6 +44,7 @@ pub trait Source: Sync {
 #[serde(rename_all = "camelCase")]
 pub struct Document {
     schema_version: u32,
+    media_type: Option<String>,
     pub manifests: Option<Vec<Descriptor>>,
     config: Option<Descriptor>,
     layers: Option<Vec<Descriptor>>,
@@ -48,7 +57,8 @@ pub struct Descriptor {
     media_type: String,
     pub digest: String,
     size: u64,
-    platform: Option<Platform>,
+    pub platform: Option<Platform>,
+    artifact_type: Option<String>,
     pub annotations: Option<Names>,
 }
 
@@ -60,6 +70,12 @@ pub struct Names {
 }
 
 impl Descriptor {
+    /// Of an index's entry: it is no signature, bill of materials or unknown format.
+    pub fn may_be_image(&self) -> bool {
+        let kind = self.artifact_type.as_deref().unwrap_or_default();
+        MEDIA_TYPES.contains(&&*self.media_type) && CONFIG_TYPES.contains(&kind)
+    }
+
     fn blob(&self) -> Result<Blob> {
         Ok(Blob {
             digest: self.digest.parse()?,
@@ -79,7 +95,13 @@ impl Document {
             .hint("push the image again with a current tool"));
         }
         // Tools that disagree on which it is would see different images behind one digest.
-        if document.manifests.is_some() && document.layers.is_some() {
+        let says = |kinds: [&str; 2]| kinds.contains(&document.media_type.as_deref().unwrap_or(""));
+        let is_index = document.manifests.is_some()
+            || says([OCI_IMAGE_INDEX_MEDIA_TYPE, IMAGE_MANIFEST_LIST_MEDIA_TYPE]);
+        let is_manifest = document.layers.is_some()
+            || document.config.is_some()
+            || says([OCI_IMAGE_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE]);
+        if is_index && is_manifest {
             return Err(Error::new("malformed manifest: it is also an index"));
         }
         Ok(document)
@@ -109,19 +131,19 @@ impl Manifest {
             return Err(Error::new("malformed manifest: it names no config"));
         };
         let kind = &*config.media_type;
-        // Old versions of Docker wrote the last two.
-        let known = [
-            IMAGE_CONFIG_MEDIA_TYPE,
-            IMAGE_DOCKER_CONFIG_MEDIA_TYPE,
-            "application/octet-stream",
-            "",
-        ];
-        if !known.contains(&kind) {
+        if !CONFIG_TYPES.contains(&kind) {
             let kind = excerpt(kind);
             return Err(Error::new(format!("it is not an image, but {kind:?}")));
         }
         let layers = document.layers.unwrap_or_default();
         check_layer_count(layers.len())?;
+        if layers
+            .iter()
+            .any(|layer| layer.media_type.ends_with("+encrypted"))
+        {
+            return Err(Error::new("its layers are encrypted")
+                .hint("make a plain copy with `skopeo copy --decryption-key`"));
+        }
         Ok(Self {
             digest,
             config: config.blob()?,
@@ -145,6 +167,12 @@ impl Manifest {
         let stated = !platform.os.is_empty() && !platform.architecture.is_empty();
         if stated && !Platform::host().is_same_family(&platform) {
             return Err(wrong_platform(&[platform.to_string()]));
+        }
+        if file.rootfs.kind != "layers" {
+            let kind = excerpt(&file.rootfs.kind);
+            return Err(Error::new(format!(
+                "its root is made of {kind:?}, not of layers"
+            )));
         }
         let diff_ids = file.rootfs.diff_ids.unwrap_or_default();
         if diff_ids.len() != self.layers.len() {
@@ -190,6 +218,8 @@ struct RunConfig {
 
 #[derive(Deserialize)]
 struct RootFs {
+    #[serde(rename = "type")]
+    kind: String,
     diff_ids: Option<Vec<String>>,
 }
 
@@ -228,15 +258,12 @@ impl<'a> Search<'a> {
 
     fn entries(&mut self, entries: Vec<Descriptor>) -> Result<Option<Manifest>> {
         let mut candidates = Vec::new();
-        for entry in entries {
-            if !MEDIA_TYPES.contains(&&*entry.media_type) {
-                continue;
-            }
+        for entry in entries.into_iter().filter(Descriptor::may_be_image) {
             match &entry.platform {
                 // It may suit any machine, and is tried last.
-                None => candidates.push((None, entry.digest)),
+                None => candidates.push((None, entry)),
                 Some(platform) => match self.host.rank(platform) {
-                    Some(rank) => candidates.push((Some(rank), entry.digest)),
+                    Some(rank) => candidates.push((Some(rank), entry)),
                     // Attestations are listed as images for this platform.
                     None if platform.os == "unknown" => {}
                     None => self.offered.push(platform.to_string()),
@@ -246,16 +273,15 @@ impl<'a> Search<'a> {
         // The sort is stable: among equals the first wins, as the specification asks.
         candidates.sort_by_key(|(rank, _)| std::cmp::Reverse(*rank));
         candidates.truncate(MAX_DOCUMENTS);
-        for (_, digest) in candidates {
+        for (_, entry) in candidates {
             self.fetched += 1;
             if self.fetched > MAX_DOCUMENTS {
                 return Err(Error::new(format!(
                     "its indexes nest past the limit of {MAX_DOCUMENTS} documents"
                 )));
             }
-            let digest = digest.parse()?;
-            let bytes = self.source.manifest(digest)?;
-            Digest::of(&bytes).must_be(digest)?;
+            let blob = entry.blob()?;
+            let bytes = read_document(Verified::new(&*self.source.manifest(blob.digest)?, blob))?;
             if let Some(manifest) = self.document(&bytes)? {
                 return Ok(Some(manifest));
             }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::install::install;
 use super::limits::Budget;
 use super::manifest::Manifest;
-use super::registry::{Endpoint, Repository};
+use super::registry::{Endpoint, Patience, Repository};
 use super::tag::{self, Tag};
 use super::{Digest, Image, Reference, Remote, Version, local};
 use crate::config::images::Settings;
@@ -21,7 +21,7 @@ pub fn first(store: &Store, reference: &Reference, settings: &Settings) -> Resul
     let _lock = lock(store, reference)?;
     match Tag::follow(store, reference) {
         Some((_, image)) => Ok(image),
-        None => pull(store, reference, settings),
+        None => pull(store, reference, settings, Patience::Full),
     }
 }
 
@@ -30,7 +30,7 @@ pub fn latest(store: &Store, reference: &Reference, settings: &Settings) -> Resu
         return first(store, reference, settings);
     }
     let _lock = lock(store, reference)?;
-    pull(store, reference, settings)
+    pull(store, reference, settings, Patience::Full)
 }
 
 /// Checks a stored tag, and gives its new image if it has one. Nothing here stops the old one.
@@ -39,11 +39,11 @@ pub fn freshen(store: &Store, remote: &Remote, settings: &Settings, old: Tag) ->
     // If another process is at it, or the store is read-only, the stored image will do.
     let _lock = store.try_lock_pointer(&tag::name(reference)).ok()??;
     let (tag, image) = Tag::follow(store, reference).filter(|(tag, _)| tag.top() == old.top())?;
-    let deadline = Some(Instant::now() + CHECK_TIME);
-    let check = |endpoint: &Endpoint| Repository::new(endpoint, deadline)?.digest(&remote.version);
+    let patience = Patience::Until(Instant::now() + CHECK_TIME);
+    let check = |endpoint: &Endpoint| Repository::new(endpoint, patience)?.digest(&remote.version);
     let tag = match first_success(remote, settings, check, || false) {
         Ok(top) if Some(top) == tag.top() => Tag::checked_now(top),
-        Ok(_) => match pull(store, reference, settings) {
+        Ok(_) => match pull(store, reference, settings, Patience::Little) {
             Ok(image) => return Some(image),
             Err(error) => {
                 ui::notice(format_args!(
@@ -68,7 +68,12 @@ fn lock(store: &Store, reference: &Reference) -> Result<Lock> {
 }
 
 /// The caller holds the reference's lock.
-fn pull(store: &Store, reference: &Reference, settings: &Settings) -> Result<Image> {
+fn pull(
+    store: &Store,
+    reference: &Reference,
+    settings: &Settings,
+    patience: Patience,
+) -> Result<Image> {
     let name = tag::name(reference);
     let (tag, image) = match reference {
         Reference::Local(local) => {
@@ -82,7 +87,7 @@ fn pull(store: &Store, reference: &Reference, settings: &Settings) -> Result<Ima
                 .hint("run once without --offline, or fetch it beforehand with `boks --pull`"));
         }
         Reference::Registry(remote) => {
-            let (top, image) = from_registry(store, remote, &name, settings)?;
+            let (top, image) = from_registry(store, remote, &name, settings, patience)?;
             (Tag::checked_now(top), image)
         }
     };
@@ -96,10 +101,11 @@ fn from_registry(
     remote: &Remote,
     name: &str,
     settings: &Settings,
+    patience: Patience,
 ) -> Result<(Digest, Image)> {
     let too_big = std::cell::Cell::new(false);
     let attempt = |endpoint: &Endpoint| {
-        let repository = Repository::new(endpoint, None)?;
+        let repository = Repository::new(endpoint, patience)?;
         let top = repository.document(&remote.version)?;
         let digest = Digest::of(&top);
         if let Version::Digest(wanted) = remote.version {

@@ -55,6 +55,7 @@ impl Files {
             error.hint("oci: takes a layout's folder, and oci-archive: a tar of one")
         })?;
         let mut entries = Document::parse(&index)?.manifests.unwrap_or_default();
+        entries.retain(Descriptor::may_be_image);
         let tag_of = |entry: &Descriptor| entry.annotations.as_ref()?.tag.clone();
         let mut tags: Vec<_> = entries.iter().filter_map(tag_of).collect();
         tags.sort();
@@ -66,13 +67,22 @@ impl Files {
                 return Manifest::resolve(self, &top);
             }
             Some(Version::Tag(tag)) => Some(&**tag),
-            None => (tags.len() > 1).then_some("latest"),
+            // When a tag moves, skopeo and buildah leave its old image listed, without a name.
+            None => match &tags[..] {
+                [] => None,
+                [only] => Some(&**only),
+                _ => Some("latest"),
+            },
         };
         if let Some(wanted) = wanted {
             entries.retain(|entry| tag_of(entry).is_some_and(|tag| is_named(&tag, wanted)));
             if entries.is_empty() {
                 return Err(no_such_image(wanted, &tags));
             }
+        } else if entries.len() > 1 && entries.iter().all(|entry| entry.platform.is_none()) {
+            let last = excerpt(&entries[entries.len() - 1].digest);
+            return Err(Error::new("it has several images, and none has a name")
+                .hint(format!("add a digest after a colon; the last is {last:?}")));
         }
         Manifest::choose(self, entries)
     }

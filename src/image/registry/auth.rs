@@ -66,7 +66,7 @@ impl Repository<'_> {
         }
         let headers = response.headers().get_all(WWW_AUTHENTICATE).iter();
         let headers: Vec<_> = headers.filter_map(|value| value.to_str().ok()).collect();
-        let search = || credentials::search(self.endpoint, self.http.deadline);
+        let search = || credentials::search(self.endpoint, self.http.patience);
         let login = self.auth.search.get_or_init(search).login.as_ref();
         *pass = match (Challenge::parse(&headers.join(",")), login) {
             (Some(Challenge::Basic), Some(Login::Password { user, password })) => {
@@ -111,7 +111,12 @@ impl Repository<'_> {
 
         let get = || {
             let mut url = realm.clone();
-            url.query_pairs_mut().extend_pairs(wanted);
+            for (name, value) in wanted {
+                // In a query, unlike in a form, each scope is a parameter of its own.
+                let values = value.split(|c| c == ' ' && *name == "scope");
+                url.query_pairs_mut()
+                    .extend_pairs(values.map(|value| (name, value)));
+            }
             self.http.request(Method::GET, url)
         };
         let request = || match login {

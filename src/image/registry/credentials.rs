@@ -13,7 +13,7 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use serde::Deserialize;
 
-use super::Endpoint;
+use super::{Endpoint, Patience};
 use crate::error::{Context, Error, Result};
 use crate::image::limits::read_document;
 use crate::image::reference::{DOCKER_HUB, canonical_registry};
@@ -58,7 +58,7 @@ struct Entry {
     identitytoken: String,
 }
 
-pub fn search(endpoint: &Endpoint, deadline: Option<Instant>) -> Search {
+pub fn search(endpoint: &Endpoint, patience: Patience) -> Search {
     let mut problems = Vec::new();
     let mut note = |result: Result<Option<Login>>| {
         result.unwrap_or_else(|problem| {
@@ -74,7 +74,7 @@ pub fn search(endpoint: &Endpoint, deadline: Option<Instant>) -> Search {
             Err(problem) => return note(Err(problem)),
         };
         file.helper(&endpoint.host)
-            .and_then(|helper| note(ask_helper(helper, &endpoint.host, deadline)))
+            .and_then(|helper| note(ask_helper(helper, &endpoint.host, patience)))
             .or_else(|| note(file.entry(endpoint)?.login().context(unreadable)))
     });
     Search { login, problems }
@@ -165,7 +165,7 @@ impl Login {
     }
 }
 
-fn ask_helper(helper: &str, host: &str, deadline: Option<Instant>) -> Result<Option<Login>> {
+fn ask_helper(helper: &str, host: &str, patience: Patience) -> Result<Option<Login>> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
     struct Answer {
@@ -183,7 +183,7 @@ fn ask_helper(helper: &str, host: &str, deadline: Option<Instant>) -> Result<Opt
             .stdout(Stdio::piped());
         let mut child = command.stderr(Stdio::null()).spawn()?;
         let server = if host == DOCKER_HUB { HUB_SERVER } else { host };
-        let deadline = deadline.unwrap_or_else(|| Instant::now() + HELPER_TIME);
+        let deadline = patience.deadline().min(Instant::now() + HELPER_TIME);
         let output = converse(&mut child, server, deadline);
         let _ = child.kill();
         child.wait()?;

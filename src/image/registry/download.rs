@@ -6,7 +6,7 @@ use reqwest::header::CONTENT_RANGE;
 use reqwest::{Method, StatusCode};
 
 use super::http::{Body, header};
-use super::{Backoff, Repository};
+use super::{Backoff, Patience, Repository};
 use crate::error::{Error, Result};
 use crate::image::digest::Blob;
 use crate::image::io_error;
@@ -41,10 +41,12 @@ impl<'a> Download<'a> {
     }
 
     fn resume(&mut self, cause: &io::Error) -> Result<Body<'a>> {
-        if self.position - self.resumed_at >= PROGRESS {
+        let got_on = self.position - self.resumed_at >= PROGRESS;
+        if got_on {
             self.backoff = Backoff::default();
         }
-        if !self.backoff.pause(cause, None) {
+        let is_worth_it = got_on || self.repository.http.patience == Patience::Full;
+        if !(is_worth_it && self.backoff.pause(cause, None)) {
             return Err(Error::new(cause));
         }
         let (body, start) = connect(self.repository, self.blob, self.position)?;

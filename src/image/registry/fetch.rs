@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use reqwest::{Method, Url};
 
 use super::endpoint::{Reach, origin};
-use super::http::Http;
+use super::http::{Http, Patience};
 use crate::error::{Error, Result};
 
 /// Gives up after `time`, or on a body of more than `limit` bytes.
@@ -16,7 +16,7 @@ pub fn fetch(url: &str, time: Duration, limit: u64) -> Result<Vec<u8>> {
     if url.scheme() != "https" && (url.scheme(), reach) != ("http", Reach::Loopback) {
         return Err(Error::new("only HTTPS will do, or HTTP on loopback"));
     }
-    let http = Http::new(reach, false, Some(Instant::now() + time))?;
+    let http = Http::new(reach, false, Patience::Until(Instant::now() + time))?;
     let response = http.send(http.request(Method::GET, url))?;
     if !response.status().is_success() {
         return Err(Error::new(format!(

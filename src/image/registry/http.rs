@@ -1,7 +1,6 @@
 //! Blocking HTTP for any number of threads, in which every wait has an end.
 
 use std::io::{self, Read};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -12,12 +11,31 @@ use tokio::runtime::Runtime;
 use super::endpoint::{Reach, Referral, origin};
 use crate::error::{Error, Result};
 use crate::image::io_error;
-use crate::ui;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
-/// The longest silence that is waited out.
-const SILENCE: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 10;
+
+/// How much trouble is waited out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Patience {
+    /// Nothing runs without the answer, so failures that may pass are retried.
+    Full,
+    /// A stored image can run instead, so only a transfer that is getting on is worth the wait.
+    Little,
+    /// All waiting ends then.
+    Until(Instant),
+}
+
+impl Patience {
+    /// When a silence that begins now has lasted too long.
+    pub fn deadline(self) -> Instant {
+        match self {
+            Self::Full => Instant::now() + Duration::from_secs(30),
+            Self::Little => Instant::now() + Duration::from_secs(5),
+            Self::Until(deadline) => deadline,
+        }
+    }
+}
 
 /// Why a request has no answer.
 pub enum Failure {
@@ -40,32 +58,16 @@ pub struct Http {
     client: Client,
     /// It has no thread of its own: whichever thread waits drives it. `None` once dropped.
     runtime: Option<Runtime>,
-    /// When all waiting ends.
-    pub deadline: Option<Instant>,
+    pub patience: Patience,
 }
 
 impl Http {
-    pub fn new(reach: Reach, insecure: bool, deadline: Option<Instant>) -> Result<Self> {
-        #[allow(
-            deprecated,
-            reason = "aws-lc, the alternative, runs code before every `main`"
-        )]
-        let provider = rustls::crypto::ring::default_provider();
+    pub fn new(reach: Reach, insecure: bool, patience: Patience) -> Result<Self> {
         let client = Client::builder()
             .user_agent(concat!("boks/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIME)
-            .redirect(redirect::Policy::none());
-        let client = if insecure {
-            // It fails only if a provider is installed already.
-            let _ = provider.install_default();
-            client.tls_danger_accept_invalid_certs(true)
-        } else {
-            let tls = rustls::ClientConfig::builder_with_provider(Arc::new(provider))
-                .with_safe_default_protocol_versions()?
-                .with_root_certificates(trusted_roots())
-                .with_no_client_auth();
-            client.tls_backend_preconfigured(tls)
-        };
+            .redirect(redirect::Policy::none())
+            .tls_backend_preconfigured(super::tls::config(insecure)?);
         // A proxy's loopback is not this machine's.
         let client = match reach {
             Reach::Loopback => client.no_proxy(),
@@ -77,7 +79,7 @@ impl Http {
         Ok(Self {
             client: client.build()?,
             runtime: Some(runtime),
-            deadline,
+            patience,
         })
     }
 
@@ -127,7 +129,7 @@ impl Http {
     where
         F: Future<Output = reqwest::Result<T>>,
     {
-        let end = self.deadline.unwrap_or_else(|| Instant::now() + SILENCE);
+        let end = self.patience.deadline();
         let runtime = self.runtime.as_ref().expect("it is taken only by `drop`");
         match runtime.block_on(async { tokio::time::timeout_at(end.into(), start()).await }) {
             Ok(Ok(value)) => Ok(value),
@@ -157,15 +159,6 @@ impl Drop for Http {
 
 pub fn header(response: &Response, name: impl reqwest::header::AsHeaderName) -> Option<&str> {
     response.headers().get(name)?.to_str().ok()
-}
-
-/// The host's, or those of `SSL_CERT_FILE` and `SSL_CERT_DIR`. Plain HTTP needs none.
-fn trusted_roots() -> rustls::RootCertStore {
-    let found = rustls_native_certs::load_native_certs();
-    found.errors.iter().for_each(ui::detail);
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(found.certs);
-    roots
 }
 
 fn unreachable(url: &Url, error: &reqwest::Error) -> Error {

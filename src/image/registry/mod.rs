@@ -10,17 +10,20 @@ mod download;
 mod endpoint;
 pub mod fetch;
 mod http;
+mod tls;
 
 use std::fmt::Display;
 use std::io::Read;
 use std::sync::OnceLock;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use oci_client::errors::OciEnvelope;
-use reqwest::header::{ACCEPT, RANGE, RETRY_AFTER};
+use reqwest::header::{ACCEPT, RANGE, RETRY_AFTER, WARNING};
 use reqwest::{Method, Response, StatusCode, Url};
 
 pub use self::endpoint::Endpoint;
+pub use self::http::Patience;
 
 use self::auth::Auth;
 use self::download::Download;
@@ -46,25 +49,39 @@ pub struct Repository<'a> {
     may_use_http: bool,
     /// Known from the first answer on.
     scheme: OnceLock<&'static str>,
+    has_warned: AtomicBool,
 }
 
 impl<'a> Repository<'a> {
-    /// With a `deadline`, nothing is waited for beyond it and nothing is tried twice.
-    pub fn new(endpoint: &'a Endpoint, deadline: Option<Instant>) -> Result<Self> {
+    pub fn new(endpoint: &'a Endpoint, patience: Patience) -> Result<Self> {
         let reach = Reach::of(&endpoint.url("https", "")?);
         Ok(Self {
             endpoint,
-            http: Http::new(reach, endpoint.insecure, deadline)?,
+            http: Http::new(reach, endpoint.insecure, patience)?,
             auth: Auth::default(),
             may_use_http: endpoint.insecure || reach == Reach::Loopback,
             scheme: OnceLock::new(),
+            // A check on a tag is part of a warm run, which says nothing.
+            has_warned: matches!(patience, Patience::Until(_)).into(),
         })
     }
 
     /// A manifest or an index, unverified.
     pub fn document(&self, version: &Version) -> Result<Vec<u8>> {
         let response = self.fetch(Method::GET, &format!("manifests/{version}"), 0)?;
+        if !self.has_warned.swap(true, Relaxed) {
+            self.pass_on_warnings(&response);
+        }
         read_document(self.http.body(response)).context(|| "cannot read the manifest")
+    }
+
+    /// This is how a registry says that an image is deprecated.
+    fn pass_on_warnings(&self, response: &Response) {
+        let values = response.headers().get_all(WARNING).iter();
+        let texts = values.filter_map(|value| value.to_str().ok()?.strip_prefix("299 - "));
+        for text in texts.map(|text| excerpt(text.trim_matches('"'))).take(4) {
+            ui::notice(format_args!("{} warns: {text:?}", self.endpoint.host));
+        }
     }
 
     /// What the registry claims to have under a tag. Docker Hub does not count a HEAD as a pull.
@@ -138,7 +155,7 @@ impl<'a> Repository<'a> {
         loop {
             let result = send();
             let again = match &result {
-                _ if self.http.deadline.is_some() => false,
+                _ if self.http.patience != Patience::Full => false,
                 Ok(response) => {
                     let wish = header(response, RETRY_AFTER).and_then(|wish| wish.parse().ok());
                     matches!(response.status().as_u16(), 408 | 429 | 500 | 502..=504)

@@ -92,6 +92,20 @@ fn an_anonymous_token_is_fetched_once_from_where_the_challenge_says() {
 }
 
 #[test]
+fn each_scope_of_a_challenge_is_asked_for() {
+    let (fixture, registry) = (Fixture::new(), Registry::start());
+    let service = token_service(&registry, "token", |it| {
+        it.path.contains("&scope=a&scope=b&")
+    });
+    guard(
+        &registry,
+        "Bearer not.a+jwt",
+        bearer(&service) + ",scope=\"a b\"",
+    );
+    pull(&fixture, &registry.push("tool:1", &tiny("1")));
+}
+
+#[test]
 fn an_expired_token_is_renewed_once() {
     let (fixture, registry) = (Fixture::new(), Registry::start());
     let issued = AtomicUsize::new(0);

@@ -125,3 +125,18 @@ fn offline_runs_what_is_stored_and_refuses_the_rest() {
     );
     assert!(stored.registry.take_requests().is_empty());
 }
+
+/// Docker Hub answers a HEAD even when pulls are rationed.
+#[test]
+fn an_update_does_not_wait_out_a_rate_limit() {
+    let stored = Stored::with_freshness("0s");
+    stored.registry.push("tool:1", &runnable("new"));
+    stored
+        .registry
+        .intercept(|request, answer| match &*request.method {
+            "HEAD" => answer,
+            _ => Response::new(429).header("Retry-After", "10"),
+        });
+    assert_eq!(stored.run().ok(), "old");
+    assert_eq!(stored.registry.take_requests().len(), 2);
+}

@@ -40,7 +40,7 @@ fn a_relative_path_starts_where_boks_does() {
 fn a_layout_with_several_images_needs_a_tag_or_a_digest() {
     let fixture = Fixture::new();
     let index = fixture.root().join("image/index.json");
-    let entries = ["one", "example.org/tool:two"].map(|name| {
+    let mut entries = ["one", "example.org/tool:two"].map(|name| {
         tiny(name).layout(&fixture, "image");
         let mut written: Value = serde_json::from_str(&fixture.read(&index)).unwrap();
         let mut entry = written["manifests"][0].take();
@@ -58,6 +58,25 @@ fn a_layout_with_several_images_needs_a_tag_or_a_digest() {
     assert_eq!(
         [version("two"), version("example.org/tool:two")],
         ["example.org/tool:two"; 2]
+    );
+
+    let mut forget_name = |number: usize| {
+        entries[number]["annotations"].take();
+        fixture.write(
+            &index,
+            json!({ "schemaVersion": 2, "manifests": entries }).to_string(),
+        );
+    };
+    forget_name(0);
+    assert_eq!(
+        text(&pull(&fixture, &layout), "version"),
+        "example.org/tool:two"
+    );
+    forget_name(1);
+    refuse(
+        &fixture,
+        &layout,
+        &["none has a name", &tiny("example.org/tool:two").digest()],
     );
 }
 

@@ -41,7 +41,9 @@ fn an_index_gives_this_machines_image_or_lists_what_it_has() {
     let outcome = refuse(&fixture, &foreign, &[&format!("{native}/v99, linux/s390x")]);
     assert!(!outcome.stderr.contains("unknown"));
 
-    entries.push(image_entry(&registry, &native));
+    let mut signature = entry(&registry, &json!({ "mediaType": MANIFEST }), &native);
+    signature["artifactType"] = "application/vnd.example.signature".into();
+    entries.extend([signature, image_entry(&registry, &native)]);
     let flat = index(&entries);
     let nested = index(&[
         entry(&registry, &index(&entries[..3]), ""),
@@ -93,6 +95,12 @@ fn what_is_no_image_for_this_machine_is_refused() {
             json!("application/vnd.cncf.helm.config.v1+json"),
             "not an image",
         ),
+        ("/mediaType", json!(INDEX), "also an index"),
+        (
+            "/layers/0/mediaType",
+            json!("application/vnd.oci.image.layer.v1.tar+gzip+encrypted"),
+            "encrypted",
+        ),
         ("/schemaVersion", json!(1), "schema version 1"),
         ("/layers/0/digest", json!("sha256:../../x"), "hexadecimal"),
         ("/layers/0/size", json!(-1), "malformed manifest"),
@@ -109,6 +117,21 @@ fn what_is_no_image_for_this_machine_is_refused() {
             &[cause],
         );
     }
+    let mut listed = entry(&registry, &image.manifest(), "");
+    listed["size"] = 1.into();
+    refuse(
+        &fixture,
+        &registry.push_document("tool:bad", &index(&[listed])),
+        &["wrong size"],
+    );
+    let mut unknown = image.clone();
+    unknown.config["rootfs"]["type"] = "slices".into();
+    refuse(
+        &fixture,
+        &registry.push("tool:bad", &unknown),
+        &["not of layers"],
+    );
+
     let mut foreign = image;
     foreign.config["architecture"] = "s390x\x1b[2J".into();
     let outcome = refuse(
@@ -185,4 +208,14 @@ fn a_layers_own_urls_are_never_visited() {
         &["404"],
     );
     assert!(elsewhere.take_requests().is_empty());
+}
+
+#[test]
+fn a_registrys_warning_is_shown_once() {
+    let (fixture, registry) = (Fixture::new(), Registry::start());
+    let listed = index(&[image_entry(&registry, "")]);
+    registry.intercept(|_, answer| answer.header("Warning", "299 - \"deprecated\""));
+    let outcome = pull_command(&fixture, &registry.push_document("tool:1", &listed)).run();
+    assert_eq!(outcome.stderr.matches("warns: \"deprecated\"").count(), 1);
+    outcome.ok();
 }
