@@ -43,7 +43,6 @@ pub fn install(
 ) -> Result<Image> {
     let key = image_key(manifest.digest);
     let build = |draft: Draft<'_>| {
-        store.sweep();
         let (config, diff_ids) = manifest.fetch_config(source)?;
         let layers: Vec<_> = manifest.layers.iter().copied().zip(diff_ids).collect();
         let sizes = manifest.layers.iter().map(|blob| blob.size);

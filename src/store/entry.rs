@@ -112,6 +112,7 @@ impl Store {
     }
 
     fn draft(&self, key: &Key, lock: Lock) -> io::Result<Draft<'_>> {
+        self.sweep(Some(key));
         // Whatever has the entry's name is damaged, or it would have been found.
         self.discard(key)?;
         let folder = TempDir::with_prefix_in(format!("{key}."), self.folder(DRAFTS)?)?;
@@ -142,13 +143,14 @@ impl Store {
         Ok(())
     }
 
-    /// Removes the drafts of processes that died. What resists is left for the next time.
-    pub fn sweep(&self) {
-        let drafts = self.layout.join(DRAFTS);
+    /// Removes the drafts of processes that died, including those of the key whose lock the caller
+    /// has `held`. What resists is left for the next time.
+    pub(super) fn sweep(&self, held: Option<&Key>) {
+        let (drafts, held) = (self.layout.join(DRAFTS), held.map(Key::to_string));
         for name in names_in(&drafts) {
-            if let Some((owner, _)) = name.split_once('.')
-                && let Ok(Some(_lock)) = self.try_lock(owner)
-            {
+            let (owner, _) = name.split_once('.').unwrap_or((&name, ""));
+            let lock = self.try_lock(owner);
+            if held.as_deref() == Some(owner) || matches!(lock, Ok(Some(_))) {
                 let _ = remove_tree(&drafts.join(&name));
             }
         }

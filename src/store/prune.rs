@@ -51,7 +51,7 @@ impl Store {
 
     /// An entry's turn comes once all that needed it are gone.
     fn remove_where(&self, is_unwanted: impl Fn(&Key) -> bool) -> Result<Pruned> {
-        self.sweep();
+        self.sweep(None);
         let keys = Kind::ALL.into_iter().flat_map(|kind| self.keys(kind));
         let with_about = |key: Key| (key.clone(), self.about(&key).unwrap_or_default());
         let mut entries: BTreeMap<Key, About> = keys.map(with_about).collect();

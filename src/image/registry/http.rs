@@ -63,6 +63,7 @@ pub struct Http {
 
 impl Http {
     pub fn new(reach: Reach, insecure: bool, patience: Patience) -> Result<Self> {
+        crate::sys::entry::use_built_in_resolver();
         let client = Client::builder()
             .user_agent(concat!("boks/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIME)

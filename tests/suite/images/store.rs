@@ -196,12 +196,13 @@ fn pruning_spares_a_running_tool() {
     let reference = runnable("1").layout(&fixture, "image");
     let mut command = fixture.boks(["-q", "--image", &reference, "probe", "args", "up", "then"]);
     command
-        .args(["cat", "/dev/stdin", "then", "cat", "/version"])
+        .args(["copy-stdin", "then", "cat", "/version"])
         .stdin(Stdio::piped());
     let mut tool = spawn(command);
     std::io::Read::read_exact(tool.stdout.as_mut().unwrap(), &mut [0; 3]).unwrap();
     let outcome = fixture.boks(["--prune", "0s"]).run();
     assert!(outcome.stderr.contains("in use, so kept"), "{outcome:?}");
+    fixture.boks(["--clean"]).run().ok();
     assert_eq!(entries(&fixture, "layers").len(), 2);
     assert_eq!(tool.wait_with_output().unwrap().stdout, b"1");
 
