@@ -52,6 +52,7 @@ pub fn install(
             budget,
             progress: Progress::start(name, sizes.fold(0, u64::saturating_add)),
             failure: OnceLock::new(),
+            unpublished: OnceLock::new(),
         };
         let tree = Tree::create(&draft.path().join(ROOT), budget).map_err(draft_error)?;
         let _leases = job.run(&layers, tree)?;
@@ -84,6 +85,8 @@ struct Job<'a> {
     progress: Progress,
     /// The first one, which stops all other work.
     failure: OnceLock<Error>,
+    /// Why a layer that was ready lost its files, which is the cause of whatever tripped over that.
+    unpublished: OnceLock<Error>,
 }
 
 impl Job<'_> {
@@ -115,7 +118,7 @@ impl Job<'_> {
             }
             self.note(stack(layers, &ready, tree));
         });
-        match self.failure.into_inner() {
+        match self.unpublished.into_inner().or(self.failure.into_inner()) {
             Some(error) => Err(error),
             None => Ok(leases.into_inner().expect("no worker panics")),
         }
@@ -151,7 +154,8 @@ impl Job<'_> {
                 size: record.cost.bytes,
                 needs: Vec::new(),
             };
-            Ok(draft.publish(&record, &about))
+            let published = draft.publish(&record, &about);
+            Ok(published.inspect_err(|error| _ = self.unpublished.set(error.clone())))
         };
         let activity = format_args!("pulling layer {}", blob.digest.short());
         self.store.find_or_build(&key, activity, find, build)?

@@ -15,7 +15,7 @@ use rustix::termios::Winsize;
 use super::Fixture;
 
 /// Long enough for an emulated machine. A test that passes never waits for it.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Waits until `check` gives something.
 #[track_caller]

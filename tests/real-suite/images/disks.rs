@@ -40,7 +40,7 @@ fn a_disk_that_fills_at_any_point_is_named_and_recovered_from() {
              do
                  grep -q 'No space left' error && grep -q 'hint: free some space' error ||
                      {{ cat error >&2; exit 1; }}
-                 mount -o remount,size=100m,nr_inodes=1000 ~/disk
+                 mount --options-mode ignore -o remount,size=100m,nr_inodes=1000 ~/disk
                  boks -q --image {image} probe cat /0 then cat /1 then cat /2 | wc -c
                  umount ~/disk
              done"

@@ -146,7 +146,7 @@ fn a_real_ssh_agent_answers_only_when_granted() {
     let _agent = Session::piped(agent);
     eventually("the agent listens", || socket.exists().then_some(()));
     let run = |script| fixture.sh(script).env("SSH_AUTH_SOCK", &socket).run();
-    run("ssh-keygen -qt ed25519 -N '' -C held -f ../key && ssh-add -q ../key").ok();
+    run(r#"boks --cap ssh-agent sh -c 'ssh-keygen -qt ed25519 -N "" -C held -f ~/key && ssh-add -q ~/key'"#).ok();
     run("boks --cap net ssh-add -l").fails(2, &["Could not open"]);
     assert!(run("boks --cap ssh-agent ssh-add -l").ok().contains("held"));
 }

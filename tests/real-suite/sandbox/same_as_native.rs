@@ -22,7 +22,7 @@ fn rg_jq_git_and_python_give_the_same_output_and_status() {
         ("$B rg name <data.json", 0),
         ("$B jq -r .name data.json", 0),
         ("$B jq -e .absent <data.json", 1),
-        ("echo '{' | $B jq .", 2),
+        ("$B jq '{' data.json", 3),
         ("$B jq -n --slurpfile a <(echo 1) '$a'", 0),
         ("$B git log --stat", 0),
         ("$B git status --short", 0),
