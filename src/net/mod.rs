@@ -1,1 +1,3 @@
 //! The relay between a private network and the host's.
+
+pub mod mirrors;
