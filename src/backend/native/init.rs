@@ -11,6 +11,7 @@ use rustix::io::Errno;
 use rustix::process::{DumpableBehavior, Pid, Signal, WaitOptions};
 
 use super::bridge::Bridge;
+use super::overlap::{self, SentAway};
 use super::tool::{Gate, Tool};
 use super::wire::{Channel, During, Failure, Report, Signalled, Step};
 use super::{Launch, Role, group_signals, mounting, streams};
@@ -54,6 +55,7 @@ pub fn main(launch: &Launch, channel: &Channel, stack: &mut Stack, callers_mask:
         process::spawn_beside(stack, &|| fail(tool.become_tool()), |tool| {
             let lead = || {
                 let tool = tool.during(Step::Processes)?;
+                let away = overlap::send_away(tool);
                 forget_early_signals();
                 map_ids(launch, &own).during(Step::IdMap)?;
                 allow_own_streams(launch, ruleset).during(Step::Landlock)?;
@@ -65,6 +67,8 @@ pub fn main(launch: &Launch, channel: &Channel, stack: &mut Stack, callers_mask:
                 for (path, size) in &launch.discarded {
                     size.store(size_of(path), Relaxed);
                 }
+                away.map_or(Ok(()), SentAway::release)
+                    .during(Step::Processes)?;
                 gate.open();
                 Init {
                     launch,

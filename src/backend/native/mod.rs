@@ -22,6 +22,7 @@ mod kernel;
 mod launch;
 mod layout;
 mod mounting;
+mod overlap;
 mod streams;
 mod supervisor;
 mod tool;

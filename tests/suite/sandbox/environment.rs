@@ -103,5 +103,7 @@ fn the_cpu_count_is_the_hosts() {
     for options in ["", "--cap net"] {
         assert_eq!(fixture.probe(options, steps).run().ok(), outside);
     }
+    let pinned = format!("taskset -c 0 {}", fixture.probe_line("", "cpus"));
+    assert_eq!(fixture.sh(&pinned).run().ok(), "1\n");
     refused(fixture.probe("", "ls /sys/class"), ABSENT);
 }

@@ -58,10 +58,15 @@ impl Podman {
         command
             .env_clear()
             .env("PATH", format!("{folder}:/usr/sbin:/usr/bin:/sbin:/bin"))
+            .env("PODMAN_IGNORE_CGROUPSV1_WARNING", "1")
             .env("HOME", self.home.path())
             .env("XDG_RUNTIME_DIR", self.home.path())
             .current_dir(self.home.path())
-            .args(["--storage-driver=overlay", "--runtime=runc"])
+            .args([
+                "--storage-driver=overlay",
+                "--runtime=runc",
+                "--log-level=error",
+            ])
             .args(["--cgroup-manager=cgroupfs", "--events-backend=none"])
             .args(args);
         if let Some((name, uid, gid)) = &self.account {
