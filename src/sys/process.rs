@@ -76,6 +76,14 @@ pub fn group_of(pid: libc::pid_t) -> Result<libc::pid_t> {
     unsafe { syscall!(getpgid, pid) }.map(|group| group as _)
 }
 
+/// The CPU that this process is on. rustix's own way allocates on older kernels.
+pub fn current_cpu() -> Result<usize> {
+    let mut cpu = 0u32;
+    // SAFETY: the first pointer is to a live integer, and the others may be null.
+    unsafe { syscall!(getcpu, &raw mut cpu, 0, 0) }?;
+    Ok(cpu as usize)
+}
+
 /// C strings with the pointer array that `execve` wants.
 pub struct CStrings {
     _strings: Vec<CString>,

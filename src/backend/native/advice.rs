@@ -7,7 +7,7 @@ use rustix::fs::StatVfsMountFlags;
 use rustix::io::Errno;
 
 use super::Launch;
-use super::layout::{NEW_ROOT, Operation, Source};
+use super::operation::{NEW_ROOT, Operation, Source};
 use super::wire::{Failure, Step};
 use crate::error::{Error, Status};
 use crate::plan::Root;

@@ -9,7 +9,8 @@ use std::sync::atomic::AtomicI64;
 use rustix::thread::UnshareFlags;
 
 use super::bridge::Bridge;
-use super::layout::{self, Operation};
+use super::layout;
+use super::operation::Operation;
 use super::streams::{self, Reopen};
 use super::supervisor::is_foreground_on;
 use super::{Kernel, filter};

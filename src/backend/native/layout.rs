@@ -2,85 +2,31 @@
 //!
 //! The root is read-only and may lack a mount point. The folder that should hold it is then *opened
 //! up*: a folder of our own takes its place, and each of its entries is bound or linked there.
-//!
-//! All that we make ourselves lives in one tmpfs, the staging area. The new root is put together
-//! at [`NEW_ROOT`] in it. No path here follows a symlink, so an image cannot steer a mount.
 
 use std::ffi::{CString, OsStr};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rustix::mount::MountAttrFlags;
-
 use super::launch::c_string;
+use super::operation::{LISTABLE, Operation, Script, Source, new_root};
 use crate::backend::outbox::Outbox;
 use crate::error::{Context, Result};
 use crate::plan::{Access, Content, Kind, Mask, Mount, Plan, Root};
 use crate::symlinks::{self, under};
-use crate::sys::landlock;
 
-pub const NEW_ROOT: &std::ffi::CStr = c"root";
-
-const LISTABLE: u32 = 0o755;
 const UNLISTABLE: u32 = 0o111;
-
-/// Paths other than a host source are relative to the staging area.
-#[derive(Debug)]
-pub enum Operation {
-    Folder {
-        path: CString,
-        mode: u32,
-    },
-    File {
-        path: CString,
-        mode: u32,
-        content: Vec<u8>,
-    },
-    Link {
-        path: CString,
-        target: CString,
-    },
-    Mount {
-        source: Source,
-        target: CString,
-        attributes: MountAttrFlags,
-        /// What Landlock allows there.
-        rights: u64,
-        /// A mask has nothing to do if its target has gone.
-        optional: bool,
-    },
-}
-
-#[derive(Debug)]
-pub enum Source {
-    Host(CString),
-    Staged(CString),
-    /// What is at the target already.
-    Itself,
-    /// Of the staging area's `image` and `changes`.
-    Overlay,
-    Proc,
-    Pts,
-    Cgroup,
-}
 
 pub fn operations(plan: &Plan, outboxes: &[Outbox]) -> Result<Vec<Operation>> {
     let mut layout = Layout {
-        operations: Vec::with_capacity(96),
-        staged: 0,
+        script: Script::new(),
         image: plan.root.tree(),
-        cwd: std::env::current_dir().ok(),
         outboxes,
     };
     let mounts: Vec<_> = plan.mounts.iter().collect();
-    layout.operations.push(Operation::Folder {
-        path: NEW_ROOT.into(),
-        mode: LISTABLE,
-    });
     let top = Path::new("/");
     match layout.writable_root(&plan.root)? {
         Some(source) => {
-            layout.mount(source, top, Access::Write, false)?;
+            layout.script.mount(source, top, Access::Write, false)?;
             let below: Vec<_> = mounts
                 .into_iter()
                 .filter(|(target, _)| *target != top)
@@ -104,15 +50,12 @@ pub fn operations(plan: &Plan, outboxes: &[Outbox]) -> Result<Vec<Operation>> {
             layout.lay_out(top, &mounts, place)?;
         }
     }
-    Ok(layout.operations)
+    Ok(layout.script.finish())
 }
 
 struct Layout<'a> {
-    operations: Vec<Operation>,
-    /// How many names in the staging area are taken.
-    staged: usize,
+    script: Script,
     image: Option<&'a Path>,
-    cwd: Option<PathBuf>,
     outboxes: &'a [Outbox<'a>],
 }
 
@@ -134,38 +77,18 @@ struct Own {
     writable: bool,
 }
 
-fn new_root() -> &'static Path {
-    use std::os::unix::ffi::OsStrExt;
-
-    Path::new(OsStr::from_bytes(NEW_ROOT.to_bytes()))
-}
-
 impl Layout<'_> {
     fn writable_root(&mut self, root: &Root) -> Result<Option<Source>> {
         Ok(match root {
             Root::Image(_) | Root::Empty => None,
-            Root::Writable(folder) => Some(self.host(folder)?),
+            Root::Writable(folder) => Some(self.script.host(folder)?),
             // Under names of our own, since mount options cannot hold every path.
             Root::Overlay { image, changes } => {
-                self.stage_host_folder(image, "image".into())?;
-                self.stage_host_folder(changes, "changes".into())?;
+                self.script.stage_host_folder(image, "image".into())?;
+                self.script.stage_host_folder(changes, "changes".into())?;
                 Some(Source::Overlay)
             }
         })
-    }
-
-    fn stage_host_folder(&mut self, folder: &Path, name: PathBuf) -> Result<PathBuf> {
-        self.make(&name, Kind::Folder)?;
-        let (source, target) = (self.host(folder)?, c_string(&name)?);
-        let attributes = MountAttrFlags::empty();
-        self.operations.push(Operation::Mount {
-            source,
-            target,
-            attributes,
-            rights: 0,
-            optional: false,
-        });
-        Ok(name)
     }
 
     /// `mounts` are all those at or below `target`.
@@ -203,11 +126,14 @@ impl Layout<'_> {
             Content::Host { path, kind, access } => {
                 self.mount_point(&place, *kind)?;
                 self.pin_folders(target, path, below)?;
-                self.mount(self.host(path)?, target, *access, false)?;
+                self.script
+                    .mount(self.script.host(path)?, target, *access, false)?;
                 self.inside_tree(target, below, path)
             }
             Content::Scratch { listable } => {
-                let path = self.stage_folder(if *listable { 0o1777 } else { 0o1333 })?;
+                let path = self
+                    .script
+                    .stage_folder(if *listable { 0o1777 } else { 0o1333 })?;
                 self.own_mount(
                     target,
                     below,
@@ -221,8 +147,8 @@ impl Layout<'_> {
             Content::Outbox { .. } => {
                 let outbox = self.outboxes.iter().find(|outbox| outbox.target == target);
                 let holding = &outbox.expect("each outbox of the plan is open").holding;
-                let name = self.staged_name();
-                let path = self.stage_host_folder(holding, name)?;
+                let name = self.script.staged_name();
+                let path = self.script.stage_host_folder(holding, name)?;
                 self.own_mount(
                     target,
                     below,
@@ -272,7 +198,8 @@ impl Layout<'_> {
                 UNLISTABLE,
             ),
             Content::Mask(Mask::ReadOnly) => {
-                self.mount(Source::Itself, target, Access::Read, true)?;
+                self.script
+                    .mount(Source::Itself, target, Access::Read, true)?;
                 self.inside_tree(target, below, &place.tree.unwrap_or_default())
             }
             Content::Mask(Mask::Pinned) => self.folder(target, below, place, LISTABLE),
@@ -287,23 +214,24 @@ impl Layout<'_> {
         {
             if !place.shown {
                 self.mount_point(&place, Kind::Folder)?;
-                self.mount(self.host(tree)?, target, Access::Read, false)?;
+                self.script
+                    .mount(self.script.host(tree)?, target, Access::Read, false)?;
             }
             return self.inside_tree(target, below, tree);
         }
         let own = match place.own.clone() {
             // In a writable parent the tool could make it listable again.
             Some(own) if mode == LISTABLE || !own.writable => {
-                self.operations.push(Operation::Folder {
+                self.script.push(Operation::Folder {
                     path: c_string(&own.path)?,
                     mode,
                 });
                 own
             }
             _ => {
-                let path = self.stage_folder(mode)?;
+                let path = self.script.stage_folder(mode)?;
                 self.mount_point(&place, Kind::Folder)?;
-                self.mount(
+                self.script.mount(
                     Source::Staged(c_string(&path)?),
                     target,
                     Access::Read,
@@ -334,12 +262,12 @@ impl Layout<'_> {
             let (path, file_type) = (own.path.join(&name), entry.file_type()?);
             if file_type.is_symlink() {
                 let target = c_string(fs::read_link(entry.path())?)?;
-                self.operations.push(Operation::Link {
+                self.script.push(Operation::Link {
                     path: c_string(path)?,
                     target,
                 });
             } else {
-                self.make(
+                self.script.make(
                     &path,
                     if file_type.is_dir() {
                         Kind::Folder
@@ -347,8 +275,8 @@ impl Layout<'_> {
                         Kind::File
                     },
                 )?;
-                self.mount(
-                    self.host(&entry.path())?,
+                self.script.mount(
+                    self.script.host(&entry.path())?,
                     &target.join(name),
                     Access::Read,
                     false,
@@ -407,7 +335,7 @@ impl Layout<'_> {
         own: Own,
     ) -> Result<()> {
         self.mount_point(place, Kind::Folder)?;
-        self.mount(
+        self.script.mount(
             Source::Staged(c_string(&own.path)?),
             target,
             Access::Write,
@@ -429,19 +357,20 @@ impl Layout<'_> {
             writable: false,
         }) = &place.own
         {
-            self.operations.push(make(c_string(path)?));
+            self.script.push(make(c_string(path)?));
             return Ok(());
         }
-        let path = c_string(self.staged_name())?;
+        let path = c_string(self.script.staged_name())?;
         let made = make(path.clone());
         let kind = if let Operation::Folder { .. } = made {
             Kind::Folder
         } else {
             Kind::File
         };
-        self.operations.push(made);
+        self.script.push(made);
         self.mount_point(&place, kind)?;
-        self.mount(Source::Staged(path), target, Access::Read, optional)
+        self.script
+            .mount(Source::Staged(path), target, Access::Read, optional)
     }
 
     fn file_system(
@@ -452,7 +381,7 @@ impl Layout<'_> {
         writable: bool,
     ) -> Result<()> {
         self.mount_point(place, Kind::Folder)?;
-        self.mount(
+        self.script.mount(
             source,
             target,
             if writable {
@@ -473,91 +402,22 @@ impl Layout<'_> {
             .filter(|(_, mount)| mount.content == Content::Mask(Mask::Pinned));
         let mut deepest_first = pinned.rev().peekable();
         if deepest_first.peek().is_some() {
-            self.mount(self.host(path)?, target, Access::Read, false)?;
-            let pin = c_string(self.stage_folder(0)?)?;
+            self.script
+                .mount(self.script.host(path)?, target, Access::Read, false)?;
+            let pin = c_string(self.script.stage_folder(0)?)?;
             for (folder, _) in deepest_first {
-                self.mount(Source::Staged(pin.clone()), folder, Access::Read, true)?;
+                self.script
+                    .mount(Source::Staged(pin.clone()), folder, Access::Read, true)?;
             }
         }
         Ok(())
-    }
-
-    fn mount(
-        &mut self,
-        source: Source,
-        target: &Path,
-        access: Access,
-        optional: bool,
-    ) -> Result<()> {
-        let mut attributes = MountAttrFlags::MOUNT_ATTR_NOSUID;
-        attributes.set(MountAttrFlags::MOUNT_ATTR_RDONLY, access != Access::Write);
-        let has_devices = access == Access::Device || matches!(source, Source::Pts);
-        attributes.set(MountAttrFlags::MOUNT_ATTR_NODEV, !has_devices);
-        let mut rights = match access {
-            Access::Read => 0,
-            Access::Write | Access::Device => landlock::WRITE_FILE,
-            Access::Connect => landlock::RESOLVE_UNIX,
-        };
-        // What is not below the root, such as boks's own binary, cannot be executed.
-        if target.parent().is_none() {
-            rights |= landlock::EXECUTE | landlock::REFER;
-        }
-        let target = c_string(under(new_root(), target))?;
-        self.operations.push(Operation::Mount {
-            source,
-            target,
-            attributes,
-            rights,
-            optional,
-        });
-        Ok(())
-    }
-
-    /// The work directory can be reached even where the caller may not search a folder above it.
-    fn host(&self, path: &Path) -> Result<Source> {
-        let is_cwd = self.cwd.as_deref() == Some(path);
-        Ok(Source::Host(if is_cwd {
-            c".".into()
-        } else {
-            c_string(path)?
-        }))
     }
 
     fn mount_point(&mut self, place: &Place, kind: Kind) -> Result<()> {
         place
             .own
             .as_ref()
-            .map_or(Ok(()), |own| self.make(&own.path, kind))
-    }
-
-    fn make(&mut self, path: &Path, kind: Kind) -> Result<()> {
-        let path = c_string(path)?;
-        self.operations.push(match kind {
-            Kind::Folder => Operation::Folder {
-                path,
-                mode: LISTABLE,
-            },
-            Kind::File => Operation::File {
-                path,
-                mode: 0o644,
-                content: Vec::new(),
-            },
-        });
-        Ok(())
-    }
-
-    fn stage_folder(&mut self, mode: u32) -> Result<PathBuf> {
-        let path = self.staged_name();
-        self.operations.push(Operation::Folder {
-            path: c_string(&path)?,
-            mode,
-        });
-        Ok(path)
-    }
-
-    fn staged_name(&mut self) -> PathBuf {
-        self.staged += 1;
-        self.staged.to_string().into()
+            .map_or(Ok(()), |own| self.script.make(&own.path, kind))
     }
 }
 

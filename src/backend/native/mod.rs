@@ -22,6 +22,7 @@ mod kernel;
 mod launch;
 mod layout;
 mod mounting;
+mod operation;
 mod overlap;
 mod streams;
 mod supervisor;

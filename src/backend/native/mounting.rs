@@ -9,7 +9,7 @@ use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
 };
 
-use super::layout::{NEW_ROOT, Operation, Source};
+use super::operation::{NEW_ROOT, Operation, Source};
 use super::wire::{During, Failure, Step};
 use crate::sys::{self, landlock::Ruleset};
 

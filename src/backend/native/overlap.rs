@@ -16,7 +16,7 @@ pub struct SentAway {
 pub fn send_away(process: Pid) -> Option<SentAway> {
     let allowed = thread::sched_getaffinity(None).ok()?;
     let mut others = allowed;
-    others.unset(thread::sched_getcpu());
+    others.unset(crate::sys::process::current_cpu().ok()?);
     thread::sched_setaffinity(Some(process), &others).ok()?;
     Some(SentAway { process, allowed })
 }

@@ -124,9 +124,9 @@ fn a_file_on_stdin_keeps_its_position_on_the_way_in_and_out() {
 #[test]
 fn the_reader_sees_the_end_when_the_tool_closes_its_output() {
     let fixture = Fixture::new();
-    let line = fixture.probe_line("", "close 1 then read-line");
+    let line = fixture.probe_line("", "args up then close 1 then read-line");
     let mut session = Session::piped(fixture.sh(&format!("{line} | (cat; echo ended)")));
-    session.expect("ended");
+    session.expect("up\nended");
 }
 
 #[test]

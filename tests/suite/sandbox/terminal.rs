@@ -181,3 +181,15 @@ fn a_failure_on_a_terminal_names_the_grant_that_was_likely_missing() {
         ""
     );
 }
+
+#[test]
+fn a_pull_shows_a_progress_bar_on_a_terminal_only() {
+    let fixture = Fixture::new();
+    let pull = |name| {
+        let image = crate::support::oci::Image::probe().set("Cmd", [name]);
+        fixture.boks(["--pull", "--image", &image.layout(&fixture, name)])
+    };
+    let (status, screen) = Session::on_terminal(&fixture, &pull("one")).finish();
+    assert!(status.success() && screen.contains("\x1b[2K"), "{screen:?}");
+    assert!(!pull("two").run().stderr.contains('\x1b'));
+}

@@ -68,6 +68,8 @@ impl Podman {
                 "--log-level=error",
             ])
             .args(["--cgroup-manager=cgroupfs", "--events-backend=none"])
+            .arg("--network-config-dir")
+            .arg(self.home.path())
             .args(args);
         if let Some((name, uid, gid)) = &self.account {
             command.env("USER", name).uid(*uid).gid(*gid);
