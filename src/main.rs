@@ -13,7 +13,7 @@ extern "C" fn main(_argc: c_int, argv: *mut *mut c_char) -> c_int {
     // SAFETY: the C runtime passed this array.
     unsafe { entry::start(argv) };
     match boks::cli::main() {
-        Exit::Code(code) => code.into(),
+        Exit::Code(code) => entry::exit(code),
         Exit::Signal(signal) => entry::die_of(signal),
     }
 }

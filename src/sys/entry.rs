@@ -69,6 +69,12 @@ pub fn blank_command_line() {
     }
 }
 
+/// Skips the C library's exit handlers, of which boks has none. All output is flushed by now.
+pub fn exit(status: u8) -> ! {
+    // SAFETY: it ends the process and touches no memory.
+    unsafe { libc::_exit(status.into()) }
+}
+
 /// Ends the process by `signal`, so that the caller sees what it would have seen of the tool.
 pub fn die_of(signal: c_int) -> ! {
     // A dump of boks would help nobody, and would hold the caller's environment.

@@ -12,6 +12,7 @@ use rustix::io::{Errno, Result};
 use rustix::process::Pid;
 use rustix::thread::UnshareFlags;
 
+use super::entry::exit;
 use super::syscall;
 
 /// Like `fork`, into new `namespaces`. The child runs `child` and exits with what it returns.
@@ -57,11 +58,6 @@ pub fn spawn_beside<F: Fn() -> u8 + Sync>(
         ..=0 => Err(Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::AGAIN)),
         _ => Pid::from_raw(pid).ok_or(Errno::SRCH),
     }))
-}
-
-fn exit(status: u8) -> ! {
-    // SAFETY: it ends the process and touches no memory.
-    unsafe { libc::_exit(status.into()) }
 }
 
 pub fn unshare(namespaces: UnshareFlags) -> Result<()> {

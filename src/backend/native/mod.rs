@@ -41,6 +41,10 @@ pub fn run(plan: &Plan, kernel: Kernel, role: Role) -> Result<Outcome> {
     let outboxes = outbox::open_all(plan)?;
     let launch = Launch::prepare(plan, kernel, role, &outboxes)?;
     let outcome = supervisor::supervise(&launch);
+    if let Role::Tool = role {
+        // The process ends next, and freeing would fault in each page that the clone has shared.
+        std::mem::forget(launch);
+    }
     // One that fails does not hold back the others.
     let delivered: Vec<_> = outboxes.iter().map(outbox::Outbox::deliver).collect();
     let outcome = outcome?;
