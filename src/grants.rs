@@ -21,8 +21,7 @@ pub struct Grants {
     pub pass_env: Vec<Sourced<String>>,
     /// Variables set to a value, by an entry's `env` or by `--env`.
     pub env: Vec<Sourced<(OsString, OsString)>>,
-    /// Dotenv files, as written in the entry.
-    pub dotenv: Vec<Sourced<PathBuf>>,
+    pub dotenv: Vec<Sourced<DotenvFile>>,
     pub dotfiles: Vec<Sourced<Dotfile>>,
     /// Folders that last between runs, relative to the sandbox's HOME.
     pub caches: Vec<Sourced<PathBuf>>,
@@ -108,6 +107,14 @@ impl FromStr for Capability {
 pub struct ExtraMount {
     pub path: PathBuf,
     pub writable: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DotenvFile {
+    /// As written in the entry.
+    pub path: PathBuf,
+    /// Where it starts, if not at the work directory: the folder of a `.boksrc`.
+    pub folder: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -24,14 +24,8 @@ struct Wanted(BTreeMap<PathBuf, (Mask, &'static str)>);
 pub fn apply(draft: &mut Draft) -> Result<()> {
     refuse_secret_workdir(draft)?;
     let mut wanted = Wanted::default();
-    // What a tool's entry puts in the sandbox's home is its own.
-    let shown: Vec<_> = draft
+    let folders: Vec<_> = draft
         .shown
-        .iter()
-        .filter(|shown| !shown.target.starts_with(crate::plan::HOME))
-        .cloned()
-        .collect();
-    let folders: Vec<_> = shown
         .iter()
         .filter(|shown| shown.kind == Kind::Folder)
         .collect();
@@ -78,6 +72,30 @@ pub fn apply(draft: &mut Draft) -> Result<()> {
         }
     }
     wanted.place(draft);
+    Ok(())
+}
+
+/// A dotfile opens what it names, but no protected path or socket below that, nor boks's own files.
+pub fn apply_to_dotfiles(draft: &mut Draft, dotfiles: Vec<Shown>) -> Result<()> {
+    let others = std::mem::replace(&mut draft.shown, dotfiles);
+    let mut wanted = Wanted::default();
+    let protected = draft.secrets.dotfiles.iter().map(|dotfile| &dotfile.end);
+    for path in protected.filter(|path| draft.showing(path).is_some()) {
+        wanted.deny(path, "a protected dotfile");
+    }
+    if draft.shown.iter().any(may_be_frozen) {
+        guard_own_files(draft, &mut wanted)?;
+    }
+    let may_hold_socket =
+        |shown: &&Shown| shown.kind == Kind::Folder && !draft.inputs.guards.named_sockets;
+    for shown in draft.shown.iter().filter(may_hold_socket) {
+        let finds = finds_in(draft, &shown.host, &wanted)?;
+        for (path, _) in finds.iter().filter(|(_, find)| *find == Find::Socket) {
+            wanted.deny(path, "a host socket");
+        }
+    }
+    wanted.place(draft);
+    draft.shown = others;
     Ok(())
 }
 
@@ -394,9 +412,8 @@ impl Wanted {
     }
 }
 
-/// A tool's own caches are in the store, and are meant to be written.
 fn may_be_frozen(shown: &Shown) -> bool {
-    shown.access == Access::Write && !shown.is_named && !shown.target.starts_with(crate::plan::HOME)
+    shown.access == Access::Write && !shown.is_named
 }
 
 /// Landlock's right to write reaches all that is mounted below a writable folder.

@@ -99,9 +99,9 @@ pub fn plan(inputs: &Inputs) -> Result<Plan> {
     workdir::show(&mut draft)?;
     git::show(&mut draft)?;
     named_paths::show(&mut draft)?;
-    personal::grant(&mut draft)?;
     masks::apply(&mut draft)?;
     installation::show(&mut draft)?;
+    personal::grant(&mut draft)?;
     workdir::close_folders_above(&mut draft);
 
     links::grant(&mut draft)?;

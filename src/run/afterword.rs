@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use crate::backend::{Exit, Outcome};
 use crate::grants::Capability;
-use crate::plan::{Content, Plan};
+use crate::plan::{Access, Content, HOME, Kind, Plan};
 use crate::{policy, symlinks, ui};
 
 /// Tools, subcommands and options that exist in order to write.
@@ -100,4 +100,23 @@ fn likely_lack(name: &str, plan: &Plan, outcome: &Outcome) -> Option<String> {
         });
     (writes && !has(Capability::Rw))
         .then(|| format!("{name} may only read the work directory; --cap rw lets it write"))
+        .or_else(|| unreplaceable_dotfile(plan))
+}
+
+/// Many programs save by renaming a new file over the old one, which a mount does not allow.
+fn unreplaceable_dotfile(plan: &Plan) -> Option<String> {
+    let (target, _) = plan.mounts.within(HOME.as_ref()).find(|(_, mount)| {
+        matches!(
+            mount.content,
+            Content::Host {
+                kind: Kind::File,
+                access: Access::Write,
+                ..
+            }
+        )
+    })?;
+    Some(format!(
+        "~/{} can be written but not replaced; if saving it failed, name a folder in `dotfiles` instead",
+        target.strip_prefix(HOME).ok()?.display()
+    ))
 }

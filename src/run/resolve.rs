@@ -16,7 +16,7 @@ use crate::config::user::{Backend, Settings};
 use crate::config::values::Parsed;
 use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
-use crate::grants::{Grants, Protection};
+use crate::grants::{DotenvFile, Grants, Protection};
 use crate::origin::{Origin, Sourced};
 use crate::tools::{self, Lookup, Source};
 
@@ -235,11 +235,17 @@ impl Merged {
             origin,
             env.map(|(name, value)| (OsString::from(&**name), value.0.into())),
         );
-        add(
-            &mut grants.dotenv,
-            origin,
-            entry.dotenv.into_iter().map(|file| file.0),
-        );
+        for Parsed(path) in entry.dotenv {
+            match path.strip_prefix('!') {
+                Some(removed) => grants
+                    .dotenv
+                    .retain(|file| file.value.path != Path::new(removed)),
+                None => grants.dotenv.push(origin.with(DotenvFile {
+                    path: path.into(),
+                    folder: None,
+                })),
+            }
+        }
         add(
             &mut grants.caches,
             origin,
@@ -280,10 +286,14 @@ impl Merged {
             file.path = folder.join(file.path);
             self.additions.package_files = vec![Origin::Project.with(file)];
         }
-        let earlier = self.grants.dotenv.len();
         self.add_entry(Origin::Project.with(entry.into()))?;
-        for file in &mut self.grants.dotenv[earlier..] {
-            file.value = folder.join(&file.value);
+        for file in self
+            .grants
+            .dotenv
+            .iter_mut()
+            .filter(|file| file.origin == Origin::Project)
+        {
+            file.value.folder = Some(folder.to_owned());
         }
         Ok(())
     }

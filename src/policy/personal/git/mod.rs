@@ -1,0 +1,80 @@
+//! `mount_git_config`: the user's git config, for a sandbox that holds git.
+//!
+//! The sandbox gets a copy, because the files name paths and programs of the host, and often hold
+//! a token. git itself still decides which conditional includes apply.
+
+mod programs;
+mod rewrite;
+mod syntax;
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use super::{Copies, in_home};
+use crate::error::Result;
+use crate::origin::Origin;
+use crate::plan::Content;
+use crate::policy::Draft;
+use crate::ui;
+
+const PURPOSE: &str = "a copy of your git config";
+/// Where the files go that the config names.
+const FOLDER: &str = "/boks/git";
+
+pub fn configure(draft: &mut Draft) -> Result<()> {
+    let is_for_git =
+        draft.powers.git.is_some() || Path::new(&draft.plan.command[0].value).ends_with("git");
+    if is_for_git {
+        programs::choose_editor_and_pager(draft);
+    }
+    match copy_config(draft) {
+        // A mistake there would not stop any other tool on the host either.
+        Err(error) if !is_for_git => {
+            ui::detail(error);
+            Ok(())
+        }
+        result => result,
+    }
+}
+
+fn copy_config(draft: &mut Draft) -> Result<()> {
+    let Some(home) = draft.home.clone().filter(|_| draft.inputs.mount_git_config) else {
+        return Ok(());
+    };
+    let xdg = env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty());
+    let xdg = xdg
+        .map_or_else(|| home.join(".config"), PathBuf::from)
+        .join("git");
+    // Each with its usual place, where `dotfiles` may have put the file itself.
+    let mut configs = match env::var_os("GIT_CONFIG_GLOBAL") {
+        Some(file) => vec![(draft.inputs.cwd.join(file), ".gitconfig")],
+        None => vec![
+            (xdg.join("config"), ".config/git/config"),
+            (home.join(".gitconfig"), ".gitconfig"),
+        ],
+    };
+    let mut lists = vec![
+        (xdg.join("ignore"), ".config/git/ignore"),
+        (xdg.join("attributes"), ".config/git/attributes"),
+    ];
+    for files in [&mut configs, &mut lists] {
+        files.retain(|(file, place)| file.is_file() && !draft.is_from_host(&in_home(place)));
+    }
+    if (configs.is_empty() && lists.is_empty()) || !programs::has(draft, "git") {
+        return Ok(());
+    }
+    for (file, place) in lists {
+        rewrite::lend(draft, &file, in_home(place));
+    }
+    let Some(&(_, place)) = configs.last() else {
+        return Ok(());
+    };
+    let (mut text, mut copies) = (Vec::new(), Copies::new(FOLDER, PURPOSE));
+    for (file, _) in &configs {
+        text.extend(rewrite::file(draft, &mut copies, file)?);
+    }
+    copies.make(draft, rewrite::file)?;
+    let mounts = &mut draft.plan.mounts;
+    mounts.set(in_home(place), Content::File(text), Origin::Host, PURPOSE);
+    Ok(())
+}
