@@ -1,0 +1,91 @@
+//! The example `boks.toml` of the configuration reference, run as it stands. Only its registries
+//! are swapped for one on loopback, where each image holds the probe.
+
+use super::docs::examples;
+use super::variables;
+use crate::support::oci::{Image, Layer};
+use crate::support::registry::Registry;
+use crate::support::{Fixture, Run};
+
+fn account() -> (Fixture, Registry) {
+    let (fixture, registry) = (Fixture::new(), Registry::start());
+    for name in [
+        "jqlang/jq:latest",
+        "library/python:3.12-slim",
+        "library/python:3.9-slim",
+        "gh:latest",
+        "vim:latest",
+    ] {
+        let image = Image::probe().layer(
+            Layer::new()
+                .symlink("bin/python3", "probe")
+                .file("name", name),
+        );
+        registry.push(name, &image.set("Entrypoint", ["probe"]));
+    }
+    let hosts = ["ghcr.io", "docker.io", "example.org"].iter();
+    fixture.config(hosts.fold(examples("toml")[0].to_owned(), |text, host| {
+        text.replace(host, &registry.host())
+    }));
+    (fixture, registry)
+}
+
+#[test]
+fn each_name_runs_its_image_directly_and_through_a_shim() {
+    let (fixture, _registry) = account();
+    let images = [
+        ("jq", "jqlang/jq:latest"),
+        ("python", "library/python:3.12-slim"),
+        ("online", "library/python:3.12-slim"),
+        ("python-3.9", "library/python:3.9-slim"),
+    ];
+    for (tool, image) in images {
+        assert_eq!(fixture.boks([tool, "cat", "/name"]).run().ok(), image);
+        fixture.boks(["-i", tool]).run().ok();
+        assert_eq!(
+            fixture
+                .sh(&format!("~/.local/share/boks/bin/{tool} cat /name"))
+                .run()
+                .ok(),
+            image
+        );
+    }
+    fixture.boks(["search"]).run().fails(125, &["group"]);
+}
+
+#[test]
+fn each_tool_gets_what_its_entry_says_and_no_more() {
+    let (fixture, registry) = account();
+    let boks = |line: &str| fixture.boks(line.split(' ')).run();
+    boks(&format!("online connect {}", registry.host())).ok();
+    boks(&format!("python connect {}", registry.host())).fails(1, &["refused"]);
+
+    fixture.write(".env", "FROM_FILE=1");
+    let host = [("AWS_REGION", "1"), ("AWS_SECRET_ACCESS_KEY", "1")];
+    let has = |tool| {
+        let seen = variables(fixture.boks([tool]).envs(host));
+        ["AWS_REGION", "AWS_SECRET_ACCESS_KEY", "FROM_FILE"].map(|name| seen.contains_key(name))
+    };
+    assert_eq!(has("online"), [true, false, true]);
+    assert_eq!(has("jq"), [true, false, false]);
+
+    boks("gh write /boks/home/.config/gh/hosts.yml login").ok();
+    assert_eq!(fixture.read("../.config/gh/hosts.yml"), "login");
+    fixture.write("../.vimrc", "set number");
+    assert_eq!(
+        boks("vim ls /boks/home then cat /boks/home/.vimrc").ok(),
+        ".vimrc\nset number"
+    );
+    boks("vim write /boks/home/.vimrc x").fails(1, &["Read-only file system"]);
+
+    let secret = fixture.write("../.secrets/key", "key");
+    let read = |mount: &std::path::Path| {
+        boks(&format!(
+            "--mount {} jq cat {}",
+            mount.display(),
+            secret.display()
+        ))
+    };
+    read(&fixture.home).fails(1, &["Permission denied"]);
+    assert_eq!(read(&secret).ok(), "key");
+}
