@@ -96,3 +96,23 @@ fn a_mistake_in_it_stops_only_git() {
         .fails(125, &[".gitconfig, line 3"]);
     assert!(!refusal.stderr.contains("canary"));
 }
+
+#[test]
+fn a_condition_tests_the_hosts_path_of_a_project_that_had_to_move() {
+    let fixture = Fixture::new();
+    // Where the image has files of its own, the project is shown at another path.
+    let taken = format!("{}/file", fixture.work.strip_prefix("/").unwrap().display());
+    let image = Image::probe().layer(Layer::new().file(&taken, "").symlink("bin/git", "probe"));
+    let image = image.layout(&fixture, "image");
+    fixture.config(format!(
+        "tools.tool = {{ image = '{image}', command = 'probe' }}"
+    ));
+    let include = |folder| format!("[includeIf \"gitdir:{folder}/\"]\npath = extra\n");
+    fixture.write("../.gitconfig", include("~/project") + &include("workdir"));
+    fixture.write("../extra", "");
+    fixture.mkdir(".git");
+    assert_eq!(
+        probe(&fixture, "cat ~/.gitconfig").ok(),
+        "[includeif \"gitdir:/boks/workdir/.git\"]\n\tpath = \"/boks/git/include-0\"\n"
+    );
+}

@@ -30,11 +30,12 @@ const PATHS: [&str; 12] = [
     "init.templatedir",
     "mailmap.file",
 ];
-const SECRET_ENDINGS: [&str; 7] = [
+const SECRET_ENDINGS: [&str; 8] = [
     "apikey",
     "api-key",
     "extraheader",
-    "pass",
+    ".pass",
+    "smtppass",
     "password",
     "secret",
     "token",
