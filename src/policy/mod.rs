@@ -94,6 +94,7 @@ pub fn plan(inputs: &Inputs) -> Result<Plan> {
     let mut draft = Draft::new(inputs);
     system::furnish(&mut draft)?;
     locale::carry_over(&mut draft);
+    links::narrow_net(&mut draft);
     host_network::grant(&mut draft);
 
     workdir::show(&mut draft)?;
@@ -106,6 +107,7 @@ pub fn plan(inputs: &Inputs) -> Result<Plan> {
 
     links::grant(&mut draft)?;
     variables::grant(&mut draft);
+    links::keep_proxy(&mut draft);
     arguments::follow_up(&mut draft)?;
     Ok(draft.finish())
 }

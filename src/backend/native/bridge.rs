@@ -1,44 +1,134 @@
 //! Hands the relay sockets that belong to the sandbox's network.
 
-use std::os::fd::BorrowedFd;
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Mutex;
 
-use crate::error::Result;
-use crate::plan::Plan;
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, Shutdown};
 
-pub enum Bridge {}
+use super::mounting::write_whole;
+use super::wire::Channel;
+use crate::error::{Context, Result};
+use crate::net::relay::{self, Inside, Relay};
+use crate::plan::{Network, Plan};
+use crate::ui;
 
-pub enum Running {}
+pub struct Bridge {
+    outlets: Vec<SocketAddr>,
+    /// Whether the tool, which has no capabilities, is to listen on a port below 1024.
+    needs_low_ports: bool,
+    inits_end: Channel,
+    /// Until the supervisor starts it.
+    relay: Mutex<Option<(Relay, RelaysEnd)>>,
+}
+
+/// It sends an address family. Init answers with an errno, or with zero and a socket.
+struct RelaysEnd(Channel);
+
+pub struct Running {
+    relay: relay::Running,
+    inits_end: OwnedFd,
+}
 
 impl Bridge {
     /// Before the clone. `None` if the plan has no links.
-    pub fn prepare(_plan: &Plan) -> Result<Option<Self>> {
-        Ok(None)
+    pub fn prepare(plan: &Plan) -> Result<Option<Self>> {
+        let links = match &plan.network {
+            Network::Private(links) if !links.is_empty() => links,
+            _ => return Ok(None),
+        };
+        let relay = Relay::bind(links)?;
+        for (asked, address) in relay.published().filter(|(asked, _)| asked.host.is_none()) {
+            ui::alert(format_args!(
+                "port {} is published at {address}",
+                asked.inner
+            ));
+        }
+        let (inits_end, relays_end) = Channel::pair().context(|| "cannot start the relay")?;
+        Ok(Some(Self {
+            outlets: links
+                .outlets
+                .iter()
+                .map(|outlet| outlet.value.address)
+                .collect(),
+            needs_low_ports: links.published.iter().any(|port| port.value.inner < 1024),
+            inits_end,
+            relay: Mutex::new(Some((relay, RelaysEnd(relays_end)))),
+        }))
     }
 
     /// In init, with loopback up, before the tool starts.
     pub fn open_inside(&self) -> rustix::io::Result<()> {
-        match *self {}
+        if self.needs_low_ports {
+            let setting = c"/proc/sys/net/ipv4/ip_unprivileged_port_start";
+            let file = rustix::fs::open(setting, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
+            write_whole(file, b"0")?;
+        }
+        self.outlets
+            .iter()
+            .try_for_each(|&address| match relay::listen(address) {
+                Ok(listener) => self.inits_end.send_with(0, &[listener.as_fd()]),
+                Err(Errno::AFNOSUPPORT | Errno::ADDRNOTAVAIL) if address.is_ipv6() => {
+                    self.inits_end.send(0)
+                }
+                Err(errno) => Err(errno),
+            })
     }
 
     /// In init, which keeps this descriptor, and calls [`Self::answer`] when it is readable.
     pub fn requests(&self) -> BorrowedFd<'_> {
-        match *self {}
+        self.inits_end.as_fd()
     }
 
     /// In init. An error ends the sandbox.
     pub fn answer(&self) -> rustix::io::Result<()> {
-        match *self {}
+        let (family, _) = self.inits_end.receive()?.ok_or(Errno::PIPE)?;
+        relay::socket(AddressFamily::from_raw(family))
+            .and_then(|socket| self.inits_end.send_with(0, &[socket.as_fd()]))
+            .or_else(|errno| self.inits_end.send(errno.raw_os_error()))
     }
 
     /// In the supervisor, after the clone, with every signal blocked.
     pub fn start(&self) -> rustix::io::Result<Running> {
-        match *self {}
+        let waiting = self.relay.lock().ok().and_then(|mut relay| relay.take());
+        let (relay, relays_end) = waiting.ok_or(Errno::ALREADY)?;
+        let errno = |error| Errno::from_io_error(&error).unwrap_or(Errno::IO);
+        Ok(Running {
+            inits_end: rustix::io::fcntl_dupfd_cloexec(&self.inits_end, 3)?,
+            relay: relay.start(relays_end).map_err(errno)?,
+        })
     }
 }
 
 impl Running {
     /// Once the sandbox is gone. Gives the lines to tell the user.
     pub fn finish(self) -> Vec<String> {
-        match self {}
+        // The relay may be waiting for init's answer. This cannot fail on a socket pair.
+        let _ = rustix::net::shutdown(&self.inits_end, Shutdown::Both);
+        self.relay.finish()
+    }
+}
+
+impl RelaysEnd {
+    fn receive(&self) -> io::Result<Option<OwnedFd>> {
+        match self.0.receive()?.ok_or(Errno::PIPE)? {
+            (0, socket) => Ok(socket),
+            (errno, _) => Err(io::Error::from_raw_os_error(errno)),
+        }
+    }
+}
+
+impl Inside for RelaysEnd {
+    fn next_outlet(&self) -> io::Result<Option<OwnedFd>> {
+        self.receive()
+    }
+
+    fn socket(&self, family: AddressFamily) -> io::Result<OwnedFd> {
+        self.0.send(family.as_raw())?;
+        // The kernel drops a descriptor that this process has no room for.
+        Ok(self.receive()?.ok_or(Errno::MFILE)?)
     }
 }

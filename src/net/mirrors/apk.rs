@@ -1,6 +1,6 @@
 //! The mirror in an Alpine host's `/etc/apk/repositories`.
 
-use super::{Findings, Tree, User, web_address};
+use super::{Findings, Mirrors, Tree, User, web_address};
 use crate::error::Result;
 
 const REPOSITORIES: &str = "/etc/apk/repositories";
@@ -26,6 +26,13 @@ pub fn find(user: &User, image: &Tree, found: &mut Findings) -> Result<()> {
     let text: String = text.lines().map(redirected).collect();
     found.mirrors.files.push((file, text.into()));
     Ok(())
+}
+
+pub fn addresses_in(image: &Tree, mirrors: &Mirrors) -> Vec<String> {
+    let text = mirrors.text_of(image, REPOSITORIES.as_ref());
+    addresses(&text.unwrap_or_default())
+        .map(str::to_owned)
+        .collect()
 }
 
 /// A line is an address, after an optional `@tag`.

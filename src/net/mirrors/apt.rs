@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Findings, Tree, User, netrc, unquoted, web_address};
+use super::{Findings, Mirrors, Tree, User, netrc, unquoted, web_address};
 use crate::error::Result;
 
 /// The two parts of a distribution that are often served from different places.
@@ -69,6 +69,19 @@ pub fn find(user: &User, image: &Tree, found: &mut Findings) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Of all the sources that apt is going to have in the sandbox.
+pub fn addresses(image: &Tree, mirrors: &Mirrors) -> Vec<String> {
+    let texts = lists(image)
+        .into_iter()
+        .filter_map(|(file, _)| mirrors.text_of(image, &file));
+    let mut all = Vec::new();
+    for text in texts {
+        let uris = sources(&text).into_iter().flat_map(|source| source.uris);
+        all.extend(uris.flat_map(|uri| unlisted(image, uri)));
+    }
+    all
 }
 
 /// Such as apt-cacher-ng's `Acquire::http::Proxy "URL";`.

@@ -4,6 +4,7 @@
 
 mod apk;
 mod apt;
+mod defaults;
 mod gem;
 mod netrc;
 mod npm;
@@ -16,6 +17,8 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use url::Url;
+
+pub use defaults::Defaults;
 
 use crate::error::{Context, Error, Result};
 use crate::{small_file, symlinks};
@@ -116,6 +119,17 @@ impl User {
         match text.strip_prefix("~/") {
             Some(rest) => self.in_home(rest),
             None => text.starts_with('/').then(|| text.into()),
+        }
+    }
+}
+
+impl Mirrors {
+    /// A file of the image, as the sandbox is going to have it.
+    fn text_of(&self, image: &Tree, file: &Path) -> Option<String> {
+        let file = image.resolve(file)?;
+        match self.files.iter().find(|(path, _)| *path == file) {
+            Some((_, content)) => Some(String::from_utf8_lossy(content).into()),
+            None => image.text(file),
         }
     }
 }

@@ -1,8 +1,0 @@
-//! Published ports, forwarded services and allowed hosts.
-
-use super::Draft;
-use crate::error::Result;
-
-pub fn grant(_draft: &mut Draft) -> Result<()> {
-    Ok(())
-}
