@@ -40,6 +40,8 @@ pub struct Protection {
     pub dotfiles: Vec<String>,
     pub project_files: Vec<String>,
     pub scan_depth: Option<u8>,
+    /// Whether package managers get the credentials of the user's mirrors.
+    pub mirror_credentials: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

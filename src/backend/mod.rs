@@ -77,6 +77,10 @@ pub enum Role<'a> {
     Step { output: std::os::fd::BorrowedFd<'a> },
 }
 
+/// The signals with which a user ends a command. A step that boks passed one on to counts as
+/// killed by it, whatever its status.
+pub const ENDING_SIGNALS: [i32; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+
 /// How boks ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {

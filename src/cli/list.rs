@@ -1,4 +1,4 @@
-//! `--list`: known tools, shims and stored images.
+//! `--list`: known tools, shims, stored images and environments.
 
 use std::fmt::Write;
 
@@ -17,6 +17,18 @@ struct Inventory {
     tools: Vec<Tool>,
     shims: Vec<String>,
     images: Vec<StoredImage>,
+    environments: Vec<Environment>,
+}
+
+/// Packages or composed tools on an image.
+#[derive(Serialize)]
+struct Environment {
+    /// Absent once a later build has taken it.
+    name: Option<String>,
+    content: String,
+    /// Bytes that it shares with nothing else.
+    size: u64,
+    last_used: String,
 }
 
 #[derive(Serialize)]
@@ -45,11 +57,14 @@ pub fn list(_options: &Options, json: bool) -> Result<()> {
         .into_iter()
         .map(|name| Tool::of(name, &catalog));
     let shims = shims::list(&catalog.settings.shim_dir(&dirs)?, &dirs)?;
-    let images = Store::open(&dirs.store)?.list(Kind::Image);
+    let store = Store::open(&dirs.store)?;
+    let images = store.list(Kind::Image);
+    let built = [Kind::Step, Kind::Composition].map(|kind| store.list(kind));
     let inventory = Inventory {
         tools: tools.collect::<Result<_>>()?,
         shims: shims.iter().map(ToString::to_string).collect(),
         images: images.into_iter().map(StoredImage::of).collect(),
+        environments: built.into_iter().flatten().map(Environment::of).collect(),
     };
     super::print(match json {
         true => serde_json::to_string_pretty(&inventory)? + "\n",
@@ -99,9 +114,33 @@ impl StoredImage {
             },
             self.digest.chars().take("sha256:".len() + 12).collect(),
             ByteSize(self.size).to_string(),
-            self.last_used.chars().take_while(|&c| c != 'T').collect(),
+            day(&self.last_used),
         ]
     }
+}
+
+impl Environment {
+    fn of(mut listing: Listing) -> Self {
+        Self {
+            name: listing.names.pop(),
+            content: listing.about.origin,
+            size: listing.about.size,
+            last_used: humantime::format_rfc3339_seconds(listing.last_used).to_string(),
+        }
+    }
+
+    fn row(&self) -> [String; 4] {
+        [
+            self.name.clone().unwrap_or_else(|| "replaced".into()),
+            self.content.clone(),
+            ByteSize(self.size).to_string(),
+            day(&self.last_used),
+        ]
+    }
+}
+
+fn day(time: &str) -> String {
+    time.chars().take_while(|&c| c != 'T').collect()
 }
 
 impl Inventory {
@@ -111,6 +150,10 @@ impl Inventory {
             table(["TOOL", "IMAGE"], self.tools.iter().map(Tool::row)),
             table(["SHIM"], self.shims.iter().map(|shim| [shim.clone()])),
             table(["STORED IMAGE", "DIGEST", "SIZE", "LAST USED"], images),
+            table(
+                ["ENVIRONMENT", "CONTENT", "SIZE", "LAST USED"],
+                self.environments.iter().map(Environment::row),
+            ),
         ]
         .join("\n")
     }

@@ -1,76 +1,107 @@
-//! `--pull` and `--update`: fetching images ahead of a run.
+//! `--pull` and `--update`: fetching and building ahead of a run.
 
-use std::env;
+use std::time::SystemTime;
 
+use crate::backend::Backend;
+use crate::build::Builder;
+use crate::build::packages::{self, Effort};
 use crate::config::images::Settings;
 use crate::config::spec::ToolSpec;
 use crate::dirs::Dirs;
 use crate::error::{Error, Result};
 use crate::image::{self, Reference};
+use crate::run::ground::Supplier;
 use crate::run::request::{Options, Request};
-use crate::run::resolve;
+use crate::run::{self, resolve};
 use crate::store::Store;
-use crate::tools::Source;
+use crate::tools::{self, Source};
 use crate::ui;
 
-/// Fetches the images of `tools`, or the one in `options`.
+/// Fetches and builds all that `tools` run on, or fetches the image in `options`.
 pub fn pull(tools: &[ToolSpec], options: &Options) -> Result<()> {
-    let dirs = Dirs::from_env()?;
-    let sources = match (tools, &options.image) {
-        ([], Some(image)) => vec![image.value.clone()],
-        ([], None) => {
-            return Err(Error::new("--pull names nothing to fetch")
-                .hint("write boks --pull TOOL..., or boks --pull --image REF"));
-        }
-        _ => {
-            let sources = tools.iter().map(|tool| source_of(tool, options, &dirs));
-            sources.collect::<Result<_>>()?
-        }
-    };
-    let mut references = Vec::new();
-    for source in sources {
-        match source {
-            Source::Host => ui::notice("a tool of the host needs no image"),
-            Source::Image(reference) => references.push(reference.to_string().parse()?),
-        }
+    if tools.is_empty() && options.image.is_none() {
+        return Err(Error::new("--pull names nothing to fetch")
+            .hint("write boks --pull TOOL..., or boks --pull --image REF"));
     }
-    refresh_all(&references, options, &dirs)
+    fetch(tools, options, Effort::Build)
 }
 
-/// Checks the tags of `tools` again; with none, those of all stored images.
+/// Checks the tags of `tools` and resolves their packages again; with none, of all that is stored.
 pub fn update(tools: &[ToolSpec], options: &Options) -> Result<()> {
+    let effort = Effort::Update(SystemTime::now());
     if !tools.is_empty() || options.image.is_some() {
-        return pull(tools, options);
+        return fetch(tools, options, effort);
     }
     let dirs = Dirs::from_env()?;
-    let references = image::stored_tags(&Store::open(&dirs.store)?);
+    let mut images = Images::new(options, &dirs)?;
+    let references = image::stored_tags(&images.store);
     if references.is_empty() {
         ui::notice("no stored image has a tag to check");
     }
-    refresh_all(&references, options, &dirs)
+    let refreshed = each(references, |reference| images.refresh(&reference));
+    let outcomes = [refreshed, update_environments(options, &dirs, effort)];
+    each(outcomes, |outcome| outcome)
 }
 
-fn source_of(tool: &ToolSpec, options: &Options, dirs: &Dirs) -> Result<Source> {
-    let request = Request {
-        tool: tool.clone(),
-        args: Vec::new(),
-        options: options.clone(),
+fn update_environments(options: &Options, dirs: &Dirs, effort: Effort) -> Result<()> {
+    if options.offline {
+        return Ok(());
+    }
+    let settings = tools::settings(dirs)?;
+    let backend = Backend::choose(options.backend.unwrap_or(settings.backend))?;
+    let supplier = Supplier {
+        builder: Builder::new(dirs, &backend, &settings.protection)?,
+        images: &settings.images,
+        effort,
+        refresh: None,
     };
-    Ok(resolve::resolve(&request, dirs, &env::current_dir()?)?
-        .image
-        .value)
+    let orders = packages::take_stock(&supplier.builder)?;
+    each(orders, |order| supplier.environment(&order).map(drop))
+}
+
+fn fetch(tools: &[ToolSpec], options: &Options, effort: Effort) -> Result<()> {
+    let (dirs, cwd) = (Dirs::from_env()?, run::work_directory()?);
+    let images = std::cell::RefCell::new(Images::new(options, &dirs)?);
+    let refresh = |reference: &Reference| images.borrow_mut().refresh(reference);
+    let say_host = || ui::notice("a tool of the host needs no image");
+    match (tools, options.image.as_ref().map(|image| &image.value)) {
+        ([], Some(Source::Image(reference))) => return refresh(reference),
+        ([], _) => say_host(),
+        _ => {}
+    }
+    let resolve = |tool: &ToolSpec| {
+        let request = Request {
+            tool: tool.clone(),
+            args: Vec::new(),
+            options: options.clone(),
+        };
+        resolve::resolve(&request, &dirs, &cwd)
+    };
+    let all: Vec<_> = tools.iter().map(resolve).collect::<Result<_>>()?;
+    each(&all, |resolved| {
+        if resolved.image.value == Source::Host {
+            say_host();
+        }
+        let backend = Backend::choose(resolved.backend)?;
+        let supplier = Supplier {
+            builder: Builder::new(&dirs, &backend, &resolved.protection)?,
+            images: &resolved.images,
+            effort: if options.offline {
+                Effort::Offline
+            } else {
+                effort
+            },
+            refresh: Some(&refresh),
+        };
+        supplier.ground(resolved, &cwd).map(drop)
+    })
 }
 
 /// One failure does not stop the others.
-fn refresh_all(references: &[Reference], options: &Options, dirs: &Dirs) -> Result<()> {
-    let (store, settings) = (
-        Store::open(&dirs.store)?,
-        resolve::image_settings(options, dirs)?,
-    );
+fn each<T>(items: impl IntoIterator<Item = T>, mut act: impl FnMut(T) -> Result<()>) -> Result<()> {
     let mut outcome = Ok(());
-    for (position, reference) in references.iter().enumerate() {
-        if !references[..position].contains(reference)
-            && let Err(error) = refresh(&store, reference, &settings)
+    for item in items {
+        if let Err(error) = act(item)
             && let Err(earlier) = std::mem::replace(&mut outcome, Err(error))
         {
             ui::alert(earlier);
@@ -79,14 +110,35 @@ fn refresh_all(references: &[Reference], options: &Options, dirs: &Dirs) -> Resu
     outcome
 }
 
-fn refresh(store: &Store, reference: &Reference, settings: &Settings) -> Result<()> {
-    let before = image::stored(store, reference)?.map(|image| image.digest);
-    let digest = image::refresh(store, reference, settings)?.digest;
-    let state = if before == Some(digest) {
-        "still"
-    } else {
-        "now"
-    };
-    ui::notice(format_args!("{reference} is {state} {digest}"));
-    Ok(())
+/// Checks each reference once.
+struct Images {
+    store: Store,
+    settings: Settings,
+    done: Vec<Reference>,
+}
+
+impl Images {
+    fn new(options: &Options, dirs: &Dirs) -> Result<Self> {
+        Ok(Self {
+            store: Store::open(&dirs.store)?,
+            settings: resolve::image_settings(options, dirs)?,
+            done: Vec::new(),
+        })
+    }
+
+    fn refresh(&mut self, reference: &Reference) -> Result<()> {
+        if self.done.contains(reference) {
+            return Ok(());
+        }
+        let before = image::stored(&self.store, reference)?.map(|image| image.digest);
+        let digest = image::refresh(&self.store, reference, &self.settings)?.digest;
+        let state = if before == Some(digest) {
+            "still"
+        } else {
+            "now"
+        };
+        ui::notice(format_args!("{reference} is {state} {digest}"));
+        self.done.push(reference.clone());
+        Ok(())
+    }
 }

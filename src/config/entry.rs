@@ -55,6 +55,8 @@ pub struct Entry {
     pub ancestor_files: Vec<Parsed<FileName>>,
     /// Tools or groups to put on the tool's PATH.
     pub default_compose: Vec<Parsed<ToolSpec>>,
+    /// Helpers and data that the tool needs when it is composed into another. `*` is a wildcard.
+    pub compose_paths: Vec<Text>,
     /// Arguments to insert after a subcommand.
     pub args: BySubcommand<Text>,
     /// Ports to publish for a subcommand.

@@ -28,7 +28,7 @@ pub fn stamp(path: &Path) -> Option<Stamp> {
 /// Reads a file that the user chose, which may be a pipe. `None` if there is none.
 pub fn read(path: &Path) -> Result<Option<Content>> {
     match File::open(path) {
-        Ok(file) => content(file).map(Some),
+        Ok(file) => content(file, LIMIT).map(Some),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error.into()),
     }
@@ -37,6 +37,11 @@ pub fn read(path: &Path) -> Result<Option<Content>> {
 /// Reads a file that a project controls: it has to be a regular file inside `root`, wherever
 /// symlinks lead. `root` is canonical. `None` if there is no such file.
 pub fn read_inside(root: &Path, path: &Path) -> Result<Option<Content>> {
+    read_inside_up_to(LIMIT, root, path)
+}
+
+/// The same with another limit, which is a whole number of MiB.
+pub fn read_inside_up_to(limit: u64, root: &Path, path: &Path) -> Result<Option<Content>> {
     let real = match path.canonicalize() {
         Ok(real) => real,
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -55,16 +60,17 @@ pub fn read_inside(root: &Path, path: &Path) -> Result<Option<Content>> {
     if FileType::from_raw_mode(rustix::fs::fstat(&opened)?.st_mode) != FileType::RegularFile {
         return Err(Error::new("it is not a regular file"));
     }
-    content(opened.into()).map(Some)
+    content(opened.into(), limit).map(Some)
 }
 
-fn content(file: File) -> Result<Content> {
+fn content(file: File, limit: u64) -> Result<Content> {
     let read_at = SystemTime::now();
     let stat = rustix::fs::fstat(&file)?;
     let mut bytes = Vec::new();
-    file.take(LIMIT + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > LIMIT {
-        return Err(Error::new("it is larger than the limit of 1 MiB"));
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        let cause = format!("it is larger than the limit of {} MiB", limit >> 20);
+        return Err(Error::new(cause));
     }
     let text = str::from_utf8(&bytes).map_err(|error| {
         let line = line_at(&bytes, error.valid_up_to());

@@ -52,6 +52,8 @@ pub struct Global {
     protected_scan_depth: Option<Parsed<Depth>>,
     /// Whether a sandbox that holds git gets your git config. The default is true.
     mount_git_config: Option<bool>,
+    /// Whether package builds get the credentials of your package mirrors. The default is false.
+    mirror_credentials: bool,
     /// How long a tag is trusted: a duration such as `7d` (the default) or `0s`, or `never`.
     freshness: Option<Parsed<Freshness>>,
     /// The most that an image may unpack to. The default is `100 GiB`.
@@ -203,6 +205,7 @@ impl Config {
                 dotfiles: strings(&global.protected_dotfiles),
                 project_files: strings(&global.protected_project_files),
                 scan_depth: global.protected_scan_depth.map(|depth| depth.0.0),
+                mirror_credentials: global.mirror_credentials,
             },
             mount_git_config: global.mount_git_config.unwrap_or(true),
             images: images::Settings {

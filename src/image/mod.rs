@@ -80,7 +80,8 @@ impl Image {
         })
     }
 
-    fn lease(store: &Store, key: &Key) -> Option<Self> {
+    /// The stored image of that key, if it is still there.
+    pub fn lease(store: &Store, key: &Key) -> Option<Self> {
         let (lease, record) = store.lease(key)?;
         Self::new(lease, record).ok()
     }

@@ -125,6 +125,10 @@ impl Mounts {
         );
     }
 
+    pub fn remove(&mut self, target: &Path) {
+        self.0.remove(target);
+    }
+
     pub fn get(&self, target: &Path) -> Option<&Mount> {
         self.0.get(target)
     }

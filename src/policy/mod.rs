@@ -29,6 +29,7 @@ use std::path::Path;
 
 pub use arguments::paths_in;
 use draft::Draft;
+pub use system::DEFAULT_PATH;
 
 use crate::dirs::Dirs;
 use crate::error::Result;

@@ -8,7 +8,7 @@ use crate::error::{Context, Result};
 use crate::origin::Origin;
 use crate::plan::{Access, Content, HOME, Kind, Root};
 
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 pub const SCRATCH: [&str; 5] = ["/tmp", "/var/tmp", "/run", "/dev/shm", HOME];
 const DEVICES: [&str; 6] = [
     "/dev/full",

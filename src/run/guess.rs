@@ -2,7 +2,6 @@
 
 use super::prompt::Terminal;
 use super::resolve::Resolved;
-use crate::config::entry::Groups;
 use crate::config::mistake;
 use crate::config::user::Settings;
 use crate::dirs::Dirs;
@@ -16,7 +15,7 @@ use crate::{host_programs, image, ui};
 pub(super) fn image(
     name: &str,
     settings: &Settings,
-    groups: &Groups,
+    groups: &std::collections::BTreeSet<String>,
     dirs: &Dirs,
 ) -> Result<Source> {
     if name.contains('/') {
@@ -24,7 +23,7 @@ pub(super) fn image(
             .hint(format!("to run a program of the host, write {name}@host"))
             .hint("to run a command in an image, write boks --image IMAGE COMMAND"));
     }
-    if groups.contains_key(name) {
+    if groups.contains(name) {
         return Err(
             Error::new(format!("`{name}` is a group of tools")).hint(format!(
                 "put its members on another tool's PATH: boks -e {name} bash"

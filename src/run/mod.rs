@@ -4,6 +4,9 @@ mod afterword;
 pub mod approval;
 pub mod ground;
 pub mod guess;
+mod installers;
+mod members;
+mod order;
 pub mod project;
 pub mod prompt;
 pub mod request;
@@ -46,7 +49,7 @@ pub fn prepare(request: &Request, intent: Intent) -> Result<Prepared> {
     let cwd = work_directory()?;
     let mut resolved = resolve::resolve(request, &dirs, &cwd)?;
     let backend = Backend::choose(resolved.backend)?;
-    let ground = ground::prepare(&resolved, &dirs, &backend, intent)?;
+    let ground = ground::prepare(&resolved, &dirs, &cwd, &backend, intent)?;
     let args = resolved.apply_labels(&ground.config.labels);
     let command = command(&resolved, &ground.config, args)?;
     let plan = policy::plan(&Inputs {

@@ -1,6 +1,6 @@
 //! Merges the request with the project's config, the user's, and the index.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use super::guess;
 use super::project::Boksrc;
 use super::request::{Options, Request};
 use super::subcommand::Subcommand;
-use crate::config::entry::{Entry, Groups};
+use crate::config::entry::Entry;
 use crate::config::images;
 use crate::config::project::{Project, ProjectEntry};
 use crate::config::spec::{Package, PackageFile, Provider, ToolSpec};
@@ -18,7 +18,7 @@ use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
 use crate::grants::{DotenvFile, Grants, Protection};
 use crate::origin::{Origin, Sourced};
-use crate::tools::{self, Lookup, Source};
+use crate::tools::{self, Catalog, CatalogVersion, Lookup, Source};
 
 /// All that is known about a run before its image is at hand.
 #[derive(Clone, Debug)]
@@ -40,7 +40,7 @@ pub struct Resolved {
     pub shim_dir: PathBuf,
     /// The nearest one, whether or not it applies.
     pub boksrc: Option<PathBuf>,
-    pub groups: Groups,
+    pub catalog_version: Option<CatalogVersion>,
     /// Lists of hosts, for `--allow-host @NAME`.
     pub presets: BTreeMap<String, Vec<String>>,
     subcommand: Subcommand,
@@ -57,9 +57,27 @@ pub struct Additions {
     pub package_files: Vec<Sourced<PackageFile>>,
     /// Tools and groups.
     pub compose: Vec<Sourced<ToolSpec>>,
+    /// What the tool needs of its image when it is composed into another.
+    pub compose_paths: Vec<String>,
+}
+
+/// All that counts of a tool that is composed.
+pub struct Member {
+    pub image: Source,
+    pub command: Option<Sourced<Vec<OsString>>>,
+    pub additions: Additions,
 }
 
 impl Resolved {
+    pub(super) fn as_tool(&self) -> super::order::Tool<'_> {
+        super::order::Tool {
+            name: &self.name,
+            image: &self.image.value,
+            command: self.command.as_ref(),
+            additions: &self.additions,
+        }
+    }
+
     /// Adds the subcommand's ports to the grants, and gives the tool's arguments: the typed ones,
     /// marked `Origin::CommandLine`, with the subcommand's declared ones among them.
     pub fn apply_labels(&mut self, labels: &BTreeMap<String, String>) -> Vec<Sourced<OsString>> {
@@ -90,6 +108,7 @@ pub fn resolve(request: &Request, dirs: &Dirs, cwd: &Path) -> Result<Resolved> {
         settings,
         groups,
         mut definition,
+        version,
         ..
     } = tools::lookup(dirs, by_name.then_some(&tool.name), offline)?;
 
@@ -105,7 +124,7 @@ pub fn resolve(request: &Request, dirs: &Dirs, cwd: &Path) -> Result<Resolved> {
             .get(names[0])
             .and_then(|entry| entry.alias.as_ref())
         {
-            let taken = definition.is_known() || groups.contains_key(names[0]);
+            let taken = definition.is_known() || groups.contains(names[0]);
             definition = tools::lookup(dirs, Some(&target.name), offline)?.definition;
             boksrc
                 .check_alias(&project, (&tool.name, taken), (&target.name, &definition))
@@ -140,10 +159,7 @@ pub fn resolve(request: &Request, dirs: &Dirs, cwd: &Path) -> Result<Resolved> {
         .image(&settings, &groups, dirs)
         .context(|| format!("cannot run {tool}"))?;
     let command = merged.command(&image);
-    if image.value == Source::Host && merged.version.is_some() {
-        // These say how to get the tool into an image, and the host has it already.
-        merged.additions.packages.clear();
-    }
+    merged.drop_what_the_host_has(&image.value);
     Ok(Resolved {
         name: tool.name.clone(),
         image,
@@ -160,9 +176,28 @@ pub fn resolve(request: &Request, dirs: &Dirs, cwd: &Path) -> Result<Resolved> {
         mount_git_config: settings.mount_git_config,
         backend: options.backend.unwrap_or(settings.backend),
         boksrc: boksrc.map(|boksrc| boksrc.path),
-        groups,
+        catalog_version: version,
         presets: settings.presets,
         subcommand: merged.subcommand,
+    })
+}
+
+/// A tool to compose is never guessed at, and a project has no say in it.
+pub fn member(spec: &ToolSpec, catalog: &Catalog, dirs: &Dirs) -> Result<Member> {
+    let definition = catalog.define(&spec.name)?;
+    let mut merged = Merged::new(spec, Subcommand::default());
+    for entry in definition.entries.into_iter().chain(definition.alias) {
+        merged.add_entry(entry)?;
+    }
+    merged.add_spec(spec, Origin::CommandLine);
+    let mut settings = catalog.settings.clone();
+    settings.fallback_registry = None;
+    let image = merged.image(&settings, &BTreeSet::new(), dirs)?;
+    merged.drop_what_the_host_has(&image.value);
+    Ok(Member {
+        command: merged.command(&image),
+        image: image.value,
+        additions: merged.additions,
     })
 }
 
@@ -277,6 +312,8 @@ impl Merged {
             origin,
             entry.default_compose.into_iter().map(|tool| tool.0),
         );
+        let paths = entry.compose_paths.into_iter();
+        additions.compose_paths.extend(paths.map(|path| path.0));
         Ok(())
     }
 
@@ -296,6 +333,15 @@ impl Merged {
             file.value.folder = Some(folder.to_owned());
         }
         Ok(())
+    }
+
+    /// An entry says how to complete an image, which `@host` has no need of.
+    fn drop_what_the_host_has(&mut self, image: &Source) {
+        if *image == Source::Host && self.version.is_some() {
+            self.additions.packages.clear();
+            let compose = &mut self.additions.compose;
+            compose.retain(|tool| tool.origin != Origin::Index);
+        }
     }
 
     fn add_spec(&mut self, spec: &ToolSpec, origin: Origin) {
@@ -356,7 +402,12 @@ impl Merged {
         Ok(())
     }
 
-    fn image(&self, settings: &Settings, groups: &Groups, dirs: &Dirs) -> Result<Sourced<Source>> {
+    fn image(
+        &self,
+        settings: &Settings,
+        groups: &BTreeSet<String>,
+        dirs: &Dirs,
+    ) -> Result<Sourced<Source>> {
         if let Some(version) = self
             .version
             .as_ref()
@@ -378,6 +429,16 @@ impl Merged {
             return Ok(image);
         };
         let is_number = version.chars().all(|c| c.is_ascii_digit() || c == '.');
+        let is_debians = image
+            .value
+            .to_string()
+            .starts_with("docker.io/library/debian:");
+        if is_number && is_debians && image.origin == Origin::Index {
+            return Err(Error::new(format!(
+                "it comes from Debian, and {version} would be taken for a version of that"
+            ))
+            .hint("name a Debian release, as in @bookworm-slim, or another image with --image"));
+        }
         let tag = match &self.version_tag {
             Some(pattern) if is_number => &pattern.replace("{version}", version),
             _ => version,

@@ -25,6 +25,7 @@ pub use inventory::Listing;
 pub use lock::Lock;
 pub use pointer::Pointer;
 pub use prune::Pruned;
+pub use removal::{remove_tree, unshared_bytes};
 
 use crate::error::{Context, Error, Result};
 

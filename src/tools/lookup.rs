@@ -1,12 +1,13 @@
 //! What one name means, memoised, so that a start costs the same however many tools there are.
 
+use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Catalog, Definition, index};
-use crate::config::entry::{self, Groups};
+use crate::config::entry;
 use crate::config::file;
 use crate::config::user::Settings;
 use crate::dirs::Dirs;
@@ -14,11 +15,17 @@ use crate::error::Result;
 use crate::memo::{Memo, Stamp};
 use crate::ui;
 
+/// Changes whenever the meaning of any name may.
+pub type CatalogVersion = [Option<Stamp>; 2];
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Lookup {
     pub settings: Settings,
-    pub groups: Groups,
+    /// Their names.
+    pub groups: BTreeSet<String>,
     pub definition: Definition,
+    /// `None` while a file is too new to have one.
+    pub version: Option<CatalogVersion>,
     /// Each stamp is `None` if there is no such file.
     config_stamp: Option<Stamp>,
     index_stamp: Option<Stamp>,
@@ -73,17 +80,18 @@ pub fn lookup(dirs: &Dirs, name: Option<&str>, offline: bool) -> Result<Lookup> 
             .map(|name| catalog.define(name))
             .transpose()?
             .unwrap_or_default(),
-        groups: if name.is_some() {
-            catalog.groups()
-        } else {
-            Groups::new()
-        },
+        groups: catalog
+            .groups()
+            .keys()
+            .map(|name| name.to_string())
+            .collect(),
+        version: (!stamps.contains(&Some(None))).then(|| stamps.map(Option::flatten)),
         settings: catalog.settings,
         config_stamp: stamps[0].flatten(),
         index_stamp: stamps[1].flatten(),
         index_due,
     };
-    if !stamps.contains(&Some(None)) && !found.may_hold_secret() {
+    if found.version.is_some() && !found.may_hold_secret() {
         memo.write(&found);
     }
     Ok(found)

@@ -7,5 +7,5 @@ pub mod shims;
 mod source;
 
 pub use catalog::{Catalog, Definition, alias_of_alias};
-pub use lookup::{Lookup, lookup, settings};
+pub use lookup::{CatalogVersion, Lookup, lookup, settings};
 pub use source::Source;

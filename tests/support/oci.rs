@@ -3,6 +3,7 @@
 //! `Image::probe().layer(Layer::new().file("etc/motd", "hello")).layout(&fixture, "image")`
 
 mod layer;
+mod programs;
 mod tree;
 
 use std::collections::BTreeMap;

@@ -14,7 +14,7 @@ use super::bridge::{Bridge, Running};
 use super::tool::when_there_is_room;
 use super::wire::{Channel, During, Failure, Report, Signalled, Step};
 use super::{Launch, Role, advice, init};
-use crate::backend::{Exit, Outcome};
+use crate::backend::{ENDING_SIGNALS, Exit, Outcome};
 use crate::error::Result;
 use crate::sys::inherited;
 use crate::sys::process::{self, Stack};
@@ -62,6 +62,7 @@ fn start_and_wait(launch: &Launch, callers_mask: Set) -> Result<Outcome, Failure
             .find(|&fd| is_foreground_on(fd))
             .and_then(|fd| fd.try_clone_to_owned().ok()),
         was_told_to_stop: false,
+        was_told_to_end: None,
         lost: Vec::new(),
         counters: None,
     };
@@ -90,6 +91,13 @@ fn start_and_wait(launch: &Launch, callers_mask: Set) -> Result<Outcome, Failure
     let exit = exit?
         .or(killed_by.map(Exit::Signal))
         .ok_or(Failure::new(Step::Processes, Errno::CHILD))?;
+    // A hang-up that the step outlived is one that the caller ignores, as under nohup.
+    let exit = match (launch.role, supervisor.was_told_to_end) {
+        (Role::Step { .. }, Some(signal)) if exit != Exit::Code(0) || signal != libc::SIGHUP => {
+            Exit::Signal(signal)
+        }
+        _ => exit,
+    };
     Ok(Outcome {
         exit,
         missed_network: exit != Exit::Code(0)
@@ -106,6 +114,7 @@ struct Supervisor<'a> {
     foreground: Option<std::os::fd::OwnedFd>,
     /// Whether the tool's next stop is one that boks's own job was sent.
     was_told_to_stop: bool,
+    was_told_to_end: Option<i32>,
     lost: Vec<std::path::PathBuf>,
     counters: Option<File>,
 }
@@ -162,6 +171,7 @@ impl Supervisor<'_> {
             (SIGTSTP, _) => self.was_told_to_stop = true,
             // The wake-up that `stop` asked for.
             (SIGCONT, 1..SI_KERNEL) => return,
+            _ if ENDING_SIGNALS.contains(&signal) => self.was_told_to_end = Some(signal),
             _ => {}
         }
         // A hang-up is not among these: the kernel may send it to the session's leader alone.

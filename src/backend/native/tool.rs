@@ -128,11 +128,11 @@ impl Tool<'_> {
     }
 }
 
-/// Package managers expect root to get past the modes of the image's files.
+/// Package managers expect root to get past the modes of the image's files, and apk to chroot.
 fn drop_capabilities(is_build: bool) -> rustix::io::Result<()> {
     let none = CapabilitySet::empty();
     let kept = if is_build {
-        CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER
+        CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER | CapabilitySet::SYS_CHROOT
     } else {
         none
     };

@@ -41,6 +41,16 @@ pub enum Credentials {
     Include,
 }
 
+impl Credentials {
+    /// As the user has chosen.
+    pub fn of(protection: &crate::grants::Protection) -> Self {
+        match protection.mirror_credentials {
+            true => Self::Include,
+            false => Self::Withhold,
+        }
+    }
+}
+
 /// Where the user's settings are found.
 #[derive(Clone, Debug)]
 pub struct User {

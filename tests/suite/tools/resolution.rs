@@ -151,7 +151,6 @@ fn every_form_of_entry_resolves() {
     let rg = setup.resolve("rg");
     assert!(rg.grants.confined);
     assert_eq!(shown(&rg.additions.packages), ["apt:ripgrep"]);
-    assert_eq!(rg.groups["search"].len(), 3);
     assert!(setup.refusal("search").contains("is a group"));
 }
 

@@ -1,0 +1,45 @@
+//! What a step writes: shown as it comes under `-v`, and kept in case the step fails.
+
+use std::collections::VecDeque;
+use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read, Write};
+
+use crate::error::Result;
+use crate::sys::signal::{self, Set};
+use crate::ui;
+
+const LINES_KEPT: usize = 200;
+const LONGEST_LINE: u64 = 4096;
+
+/// What `run` gives, and the last lines that were written to its pipe.
+pub fn collect<T>(run: impl FnOnce(&PipeWriter) -> Result<T>) -> Result<(T, String)> {
+    let (reader, writer) = io::pipe()?;
+    std::thread::scope(|scope| {
+        // A thread inherits the mask, and signals are for the one that supervises the step.
+        let mask = signal::set_mask(Set::ALL)?;
+        let lines = scope.spawn(|| last_lines(reader));
+        let outcome = signal::set_mask(mask).map(|_| run(&writer));
+        drop(writer);
+        Ok((outcome??, lines.join().expect("reading does not panic")))
+    })
+}
+
+fn last_lines(pipe: PipeReader) -> String {
+    let (mut pipe, mut lines) = (BufReader::new(pipe), VecDeque::new());
+    let mut bytes = Vec::new();
+    while let Ok(1..) = (&mut pipe).take(LONGEST_LINE).read_until(b'\n', &mut bytes) {
+        let text = String::from_utf8_lossy(&bytes);
+        // A progress meter rewrites its line, and only the last state is of interest.
+        let line = text.trim_end().rsplit('\r').next().unwrap_or_default();
+        let line = ui::printable(&line.replace('\t', "    ")) + "\n";
+        if ui::shows(ui::Verbosity::Verbose) {
+            // The step goes on even if nobody listens.
+            let _ = io::stderr().write_all(line.as_bytes());
+        }
+        if lines.len() == LINES_KEPT {
+            lines.pop_front();
+        }
+        lines.push_back(line);
+        bytes.clear();
+    }
+    lines.into_iter().collect()
+}
