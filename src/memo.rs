@@ -36,7 +36,12 @@ impl Memo {
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> Option<T> {
-        let bytes = fs::read(&self.file).ok()?;
+        self.read_into(&mut Vec::new())
+    }
+
+    /// For a value that borrows from `bytes`.
+    pub fn read_into<'a, T: Deserialize<'a>>(&self, bytes: &'a mut Vec<u8>) -> Option<T> {
+        *bytes = fs::read(&self.file).ok()?;
         let (sum, value) = bytes.strip_prefix(&*self.key)?.split_first_chunk()?;
         // Memos are not synced, so a power cut can leave one with holes.
         (u64::from_le_bytes(*sum) == checksum(value)).then(|| postcard::from_bytes(value).ok())?

@@ -80,24 +80,39 @@ fn beside_peers(fixture: &Fixture, bubblewrap: &Bubblewrap) {
         ("bubblewrap, default-mode filter", default),
     ] {
         let (added, share) = (wall - native, (boks - native) / (wall - native));
-        println!("  {name:32}{wall:7.2} ms, adds {added:.2} ms; boks adds {share:.2} of that");
+        let share = if name == "boks" {
+            String::new()
+        } else {
+            format!("; boks adds {share:.2} of that")
+        };
+        println!("  {name:32}{wall:7.2} ms, adds {added:.2} ms{share}");
     }
 
     // Apart from the others, whose times its leftovers would disturb; boks runs in bursts between.
     let podman = Podman::beside(fixture);
-    let round = |_| {
-        (
-            milliseconds(&mut podman.run(&image, &[TRUE])),
-            medians(20, [&plain])[0],
-        )
-    };
-    let (theirs, ours): (Vec<_>, Vec<_>) = (0..16).map(round).skip(1).unzip();
-    let [theirs, ours] = [theirs, ours].map(crate::timing::median);
-    println!(
-        "  {:32}{theirs:7.2} ms, {:.0} times boks's {ours:.2} ms",
-        podman.version(),
-        theirs / ours
+    let work = fixture.work.display();
+    let same_sandbox = format!(
+        "-i --read-only --userns=keep-id --cap-drop=all --security-opt=no-new-privileges -v {work}:{work}:ro -w {work}"
     );
+    for (name, flags) in [
+        ("with the same sandbox", &*same_sandbox),
+        ("with only --network=none", ""),
+    ] {
+        let flags: Vec<_> = flags.split_whitespace().collect();
+        let round = |_| {
+            (
+                milliseconds(&mut podman.run_with(&flags, &image, &[TRUE])),
+                medians(20, [&plain])[0],
+            )
+        };
+        let (theirs, ours): (Vec<_>, Vec<_>) = (0..16).map(round).skip(1).unzip();
+        let [theirs, ours] = [theirs, ours].map(crate::timing::median);
+        println!(
+            "  {}, {name}: {theirs:.0} ms, {:.0} times boks's {ours:.2} ms",
+            podman.version(),
+            theirs / ours
+        );
+    }
 }
 
 fn variants(fixture: &Fixture) {

@@ -9,6 +9,7 @@ use super::Draft;
 use crate::error::{Error, Result};
 use crate::origin::{Origin, Sourced};
 use crate::plan::Content;
+use crate::symlinks;
 
 /// Each typed argument as a path, and what follows its first `=`.
 pub fn paths_in(command: &[Sourced<OsString>]) -> impl Iterator<Item = &Path> {
@@ -30,23 +31,67 @@ pub fn paths_in(command: &[Sourced<OsString>]) -> impl Iterator<Item = &Path> {
         .map(|word| Path::new(OsStr::from_bytes(word)))
 }
 
+/// What follows the letters of an option, as in `-o/tmp/out`.
+fn attached_path(word: &[u8]) -> Option<&Path> {
+    let rest = word.strip_prefix(b"-")?;
+    let letters = rest
+        .iter()
+        .take_while(|byte| byte.is_ascii_alphabetic())
+        .count();
+    let path = Path::new(OsStr::from_bytes(&rest[letters..]));
+    (letters > 0 && (path.is_absolute() || path.starts_with(".."))).then_some(path)
+}
+
 /// Passes on the descriptors that arguments name, and guards against output that would vanish.
 pub fn follow_up(draft: &mut Draft) -> Result<()> {
-    let may_leave = |path: &&Path| path.is_absolute() || path.starts_with("..");
-    for path in paths_in(draft.inputs.command).filter(may_leave) {
-        let inside = tidy(&draft.plan.cwd.join(path));
-        if let Some(fd) = descriptor(&inside) {
-            draft.plan.descriptors.push(fd);
-        } else if is_discarded(draft, &inside) {
+    let command = draft.inputs.command;
+    let words = || paths_in(command).map(|path| path.as_os_str().as_bytes());
+    draft
+        .plan
+        .descriptors
+        .extend(words().filter_map(descriptor));
+    draft.plan.descriptors.sort_unstable();
+    draft.plan.descriptors.dedup();
+
+    let mut folders = Vec::new();
+    for path in paths_in(command).chain(words().filter_map(attached_path)) {
+        let Some(inside) = destination(draft, path) else {
+            continue;
+        };
+        if is_discarded(draft, &inside) {
             if draft.powers.rw.is_some() {
                 return Err(would_be_lost(draft, path));
             }
-            draft.plan.discarded.push(inside);
+            draft.plan.discarded.push(inside.clone());
         }
+        // Output is often named after the input, or after a prefix.
+        folders.extend(
+            inside
+                .parent()
+                .filter(|folder| is_discarded(draft, folder))
+                .map(Path::to_owned),
+        );
     }
-    draft.plan.descriptors.sort_unstable();
-    draft.plan.descriptors.dedup();
+    folders.sort_unstable();
+    folders.dedup();
+    draft.plan.discarded.extend(folders);
     Ok(())
+}
+
+/// Where an argument leads in the sandbox, if that may be outside the work directory.
+fn destination(draft: &Draft, path: &Path) -> Option<PathBuf> {
+    // Only a tool that may write can move a file away, so only for one are symlinks worth following.
+    let route = draft
+        .powers
+        .rw
+        .and_then(|_| symlinks::follow_from(draft.inputs.cwd, path).ok());
+    let is_shown = |(link, _): &(PathBuf, _)| draft.showing(link).is_some();
+    if let Some(route) = route.filter(|route| route.links.iter().any(is_shown)) {
+        return draft.showing(&route.end).is_none().then_some(route.end);
+    }
+    let may_leave =
+        path.is_absolute() || path.components().any(|part| part == Component::ParentDir);
+    may_leave.then(|| tidy(&draft.plan.cwd.join(path)))
 }
 
 /// Without `.` and `..`.
@@ -61,12 +106,10 @@ fn tidy(path: &Path) -> PathBuf {
 }
 
 /// The caller's descriptor that `<(...)` stands for. boks's own are all closed on exec.
-fn descriptor(path: &Path) -> Option<RawFd> {
-    let number = path
-        .strip_prefix("/dev/fd")
-        .or_else(|_| path.strip_prefix("/proc/self/fd"))
-        .ok()?;
-    let fd = number.to_str()?.parse().ok().filter(|&fd| fd > 2)?;
+fn descriptor(word: &[u8]) -> Option<RawFd> {
+    let (folder, number) = str::from_utf8(word).ok()?.rsplit_once('/')?;
+    let is_named = folder.ends_with("/dev/fd") || folder.ends_with("/proc/self/fd");
+    let fd = number.parse().ok().filter(|&fd| is_named && fd > 2)?;
     let flags = rustix::io::fcntl_getfd(crate::sys::inherited(fd)).ok()?;
     (!flags.contains(rustix::io::FdFlags::CLOEXEC)).then_some(fd)
 }

@@ -1,7 +1,6 @@
 //! The `git` capability: the git directories beyond the project, and git's own variables.
 
 use std::env;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::draft::Shown;
@@ -67,7 +66,7 @@ pub fn show(draft: &mut Draft) -> Result<()> {
                 draft.show(shown, origin, purpose);
             }
         }
-        keep_worktrees_alive(draft, &repository, origin);
+        keep_worktrees_alive(draft, &repository.common_dir);
     }
     for name in SETTINGS {
         draft.pass_env(name);
@@ -78,8 +77,14 @@ pub fn show(draft: &mut Draft) -> Result<()> {
 }
 
 /// `git worktree prune` and `gc` delete what they know of a worktree whose `.git` they cannot see.
-fn keep_worktrees_alive(draft: &mut Draft, repository: &Repository, origin: Origin) {
-    for (dot_git, folder) in repository.linked_worktrees() {
+pub fn keep_worktrees_alive(draft: &mut Draft, common_dir: &Path) {
+    /// No pointer, or git would take the stand-in for a worktree whose files were all deleted.
+    const STAND_IN: &[u8] = b"This worktree is outside the sandbox.\n";
+
+    let Some(origin) = draft.powers.git else {
+        return;
+    };
+    for dot_git in crate::repo::linked_worktrees(common_dir) {
         let Some(route) = symlinks::follow(&dot_git).ok().filter(|route| route.exists) else {
             continue;
         };
@@ -89,8 +94,6 @@ fn keep_worktrees_alive(draft: &mut Draft, repository: &Repository, origin: Orig
         {
             continue;
         }
-        // Written here rather than shown, because the repository chose the path.
-        let pointer = [b"gitdir: ", folder.as_os_str().as_bytes(), b"\n"].concat();
         if let Some(work_tree) = route
             .end
             .parent()
@@ -103,7 +106,7 @@ fn keep_worktrees_alive(draft: &mut Draft, repository: &Repository, origin: Orig
         }
         draft.plan.mounts.set(
             &route.end,
-            Content::File(pointer),
+            Content::File(STAND_IN.into()),
             origin,
             "another worktree",
         );

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 
 use super::draft::{Shown, kind_of, real};
 use super::scan::{self, Find, Scope};
-use super::{Draft, Intent, workdir};
+use super::secret_rule::SecretRule;
+use super::{Draft, Intent, git, workdir};
 use crate::error::{Context, Error, Result};
 use crate::origin::Origin;
 use crate::plan::{Access, Content, Kind, Mask};
-use crate::repo::{self, IgnoreRules, Repository};
+use crate::repo::{self, Repository};
 use crate::symlinks::{self, Route};
 
 /// Where a masked symlink leads.
@@ -65,11 +66,17 @@ pub fn apply(draft: &mut Draft) -> Result<()> {
         .collect();
     tops.sort_unstable();
     tops.dedup();
-    let mut secrets = SecretRule::new(draft);
+    let (mut secrets, mut repositories) = (SecretRule::new(draft), Vec::new());
     for top in tops {
         for (path, find) in finds_in(draft, top, &wanted)? {
             wanted.add_find(draft, &mut secrets, &path, find)?;
+            if let Find::DotGit | Find::BareRepository = find {
+                repositories.push(path);
+            }
         }
+    }
+    for repository in repositories {
+        git::keep_worktrees_alive(draft, &repository);
     }
     wanted.place(draft);
     Ok(())
@@ -232,53 +239,6 @@ fn finds_in(draft: &Draft, top: &Path, wanted: &Wanted) -> Result<Vec<(PathBuf, 
     Ok(finds)
 }
 
-/// Decides how a secret file is masked, which depends on whether git will look at it.
-struct SecretRule {
-    /// `None` without the `git` capability. By work tree.
-    repositories: Option<BTreeMap<PathBuf, IgnoreRules>>,
-    home: Option<PathBuf>,
-    mask: Mask,
-}
-
-impl SecretRule {
-    fn new(draft: &Draft) -> Self {
-        // `git add -f .env` and `git stash --all` would store the empty file and succeed.
-        let stores = |word: &std::ffi::OsStr| {
-            ["add", "stage", "stash", "update-index"]
-                .iter()
-                .any(|verb| word == *verb)
-        };
-        let may_store = draft.powers.git.is_some()
-            && draft.inputs.command.iter().any(|word| stores(&word.value));
-        Self {
-            repositories: draft.powers.git.map(|_| BTreeMap::new()),
-            home: draft.home.clone(),
-            mask: if may_store {
-                Mask::Denied(Kind::File)
-            } else {
-                Mask::Empty
-            },
-        }
-    }
-
-    /// Whether hiding the file could make git record a change that nobody made.
-    fn is_gits_concern(&mut self, file: &Path) -> Result<bool> {
-        let Some(known) = &mut self.repositories else {
-            return Ok(false);
-        };
-        let Some(repository) = file.parent().and_then(Repository::find) else {
-            return Ok(false);
-        };
-        if !known.contains_key(&repository.work_tree) {
-            known.insert(
-                repository.work_tree.clone(),
-                IgnoreRules::load(&repository, self.home.as_deref())?,
-            );
-        }
-        Ok(!known[&repository.work_tree].is_untracked_and_ignored(file))
-    }
-}
-
 impl Wanted {
     fn deny(&mut self, path: &Path, purpose: &'static str) {
         let mask = match path.symlink_metadata() {
@@ -359,6 +319,11 @@ impl Wanted {
             }
             Find::DotGit if is_writable && draft.powers.git.is_none() => {
                 self.freeze_repository(path)
+            }
+            Find::BareRepository if is_writable && draft.powers.git.is_none() => {
+                for part in ["config", "hooks"] {
+                    self.freeze(&symlinks::follow(&path.join(part))?, "git's own files");
+                }
             }
             Find::Boksrc if is_writable && draft.powers.git.is_none() => {
                 self.freeze(&symlinks::follow(path)?, "boks's own files")

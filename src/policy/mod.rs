@@ -18,6 +18,7 @@ mod personal;
 mod powers;
 mod protected;
 mod scan;
+mod secret_rule;
 pub mod step;
 mod system;
 mod variables;

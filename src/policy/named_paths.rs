@@ -70,6 +70,7 @@ fn show_mount(draft: &mut Draft, mount: &ExtraMount, origin: Origin) -> Result<(
             );
         }
         () if mount.writable => Access::Write,
+        () if host == draft.inputs.cwd => workdir::access(draft),
         () => Access::Read,
     };
     draft.plan.filter.sockets |= access == Access::Connect;

@@ -3,6 +3,7 @@
 //! Reading a folder costs ten times as much as checking that it has not changed, so each listing
 //! is kept in a memo, and counts again for as long as its folder has the same stamp.
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::iter::Peekable;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -48,20 +49,35 @@ pub enum Find {
     Socket,
     Fifo,
     DotGit,
+    /// A folder that is a git directory under another name.
+    BareRepository,
     Boksrc,
     /// A folder that can be entered but not listed, so it may hold anything.
     Unlistable,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Listing {
+struct Listing<'a> {
     /// From the top of the scan, which is `.`.
-    path: Vec<u8>,
+    #[serde(borrow)]
+    path: Cow<'a, [u8]>,
     /// `None` if an unchanged stamp would prove nothing.
     stamp: Option<Stamp>,
     finds: Vec<(Vec<u8>, Find)>,
-    /// In order, each ended by a slash.
-    folders: Vec<u8>,
+    /// In order, with slashes between.
+    #[serde(borrow)]
+    folders: Cow<'a, [u8]>,
+}
+
+impl Listing<'_> {
+    fn empty(path: &[u8]) -> Self {
+        Self {
+            path: path.to_vec().into(),
+            stamp: None,
+            finds: Vec::new(),
+            folders: Cow::default(),
+        }
+    }
 }
 
 pub struct Scope<'a> {
@@ -75,13 +91,6 @@ pub struct Scope<'a> {
 
 /// `place` is the top as this process can open it.
 pub fn scan(scope: &Scope, place: &Path, store: &Path) -> Result<Vec<(PathBuf, Find)>> {
-    let memo = Memo::new(
-        store,
-        "scan",
-        &(scope.top.as_os_str().as_bytes(), scope.depth, scope.secrets),
-    );
-    let known: Vec<Listing> = memo.read().unwrap_or_default();
-    let top = rustix::fs::open(place, crate::sys::OPEN_PLACE, Mode::empty())?;
     let relative = |folder: &PathBuf| {
         Some(
             [
@@ -91,20 +100,33 @@ pub fn scan(scope: &Scope, place: &Path, store: &Path) -> Result<Vec<(PathBuf, F
             .concat(),
         )
     };
-    let mut walk = Walk {
-        scope,
-        top: top.as_fd(),
-        closed: scope.closed.iter().filter_map(relative).collect(),
-        started: SystemTime::now(),
-        seen: Vec::with_capacity(known.len()),
-        known: known.into_iter().peekable(),
-        has_news: false,
-    };
-    walk.visit(&mut b".".to_vec(), scope.depth)?;
-    if walk.has_news {
-        memo.write(&walk.seen);
+    let closed: Vec<_> = scope.closed.iter().filter_map(relative).collect();
+    let key = (
+        scope.top.as_os_str().as_bytes(),
+        scope.depth,
+        scope.secrets,
+        &closed,
+    );
+    let (memo, mut bytes) = (Memo::new(store, "scan", &key), Vec::new());
+    let mut listings: Vec<Listing> = memo.read_into(&mut bytes).unwrap_or_default();
+    let top = rustix::fs::open(place, crate::sys::OPEN_PLACE, Mode::empty())?;
+    if listings.is_empty() || !all_hold(top.as_fd(), &listings) {
+        let mut walk = Walk {
+            scope,
+            top: top.as_fd(),
+            closed,
+            started: SystemTime::now(),
+            seen: Vec::with_capacity(listings.len()),
+            known: listings.into_iter().peekable(),
+            has_news: false,
+        };
+        walk.visit(&mut b".".to_vec(), scope.depth)?;
+        if walk.has_news {
+            memo.write(&walk.seen);
+        }
+        listings = walk.seen;
     }
-    let finds = walk.seen.iter().flat_map(|listing| {
+    let finds = listings.iter().flat_map(|listing| {
         listing.finds.iter().map(|(name, find)| {
             let path = scope
                 .top
@@ -116,18 +138,26 @@ pub fn scan(scope: &Scope, place: &Path, store: &Path) -> Result<Vec<(PathBuf, F
     Ok(finds.collect())
 }
 
+/// Whether no folder has changed, which is the usual case.
+fn all_hold(top: BorrowedFd, listings: &[Listing]) -> bool {
+    listings.iter().all(|listing| {
+        let stat = rustix::fs::statat(top, &*listing.path, AtFlags::SYMLINK_NOFOLLOW);
+        stat.is_ok_and(|stat| listing.stamp == Some(Stamp::of(&stat)))
+    })
+}
+
 struct Walk<'a> {
     scope: &'a Scope<'a>,
     top: BorrowedFd<'a>,
     closed: Vec<Vec<u8>>,
     started: SystemTime,
     /// The memo's listings that the walk has yet to pass, in the order that it takes.
-    known: Peekable<std::vec::IntoIter<Listing>>,
-    seen: Vec<Listing>,
+    known: Peekable<std::vec::IntoIter<Listing<'a>>>,
+    seen: Vec<Listing<'a>>,
     has_news: bool,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
     fn visit(&mut self, path: &mut Vec<u8>, depth: u8) -> Result<()> {
         if self.closed.contains(path) {
             return Ok(());
@@ -135,7 +165,11 @@ impl Walk<'_> {
         let stat = match rustix::fs::statat(self.top, &**path, AtFlags::SYMLINK_NOFOLLOW) {
             Ok(stat) if FileType::from_raw_mode(stat.st_mode).is_dir() => stat,
             Err(errno) if !is_out_of_reach(errno) => return Err(errno),
-            _ => return Ok(()),
+            // Its parent may be unchanged when it comes back, so the memo must not leave it out.
+            _ => {
+                self.seen.push(Listing::empty(path));
+                return Ok(());
+            }
         };
         let stamp = Stamp::of(&stat);
         let mut listing = match self.recall(path) {
@@ -158,22 +192,17 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn recall(&mut self, path: &[u8]) -> Option<Listing> {
+    fn recall(&mut self, path: &[u8]) -> Option<Listing<'a>> {
         let is_passed = |known: &Listing| {
-            known.path != path
+            *known.path != *path
                 && Path::new(OsStr::from_bytes(&known.path)) < Path::new(OsStr::from_bytes(path))
         };
         while self.known.next_if(is_passed).is_some() {}
-        self.known.next_if(|known| known.path == path)
+        self.known.next_if(|known| *known.path == *path)
     }
 
-    fn read(&mut self, path: &[u8], stamp: Stamp, depth: u8) -> Result<Listing> {
-        let mut listing = Listing {
-            path: path.into(),
-            stamp: None,
-            finds: Vec::new(),
-            folders: Vec::new(),
-        };
+    fn read(&mut self, path: &[u8], stamp: Stamp, depth: u8) -> Result<Listing<'a>> {
+        let mut listing = Listing::empty(path);
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let folder = match rustix::fs::openat(self.top, path, flags, Mode::empty()) {
             Err(Errno::ACCESS) => {
@@ -187,7 +216,7 @@ impl Walk<'_> {
             Some(stamp).filter(|stamp| stamp.is_settled(self.started) && keeps_stamps(&folder));
         self.has_news |= listing.stamp.is_some();
         let mut folders = Vec::new();
-        let mut is_cache = false;
+        let (mut is_cache, mut git_parts) = (false, 0);
         let mut entries = Dir::new(folder)?;
         while let Some(entry) = entries.read() {
             let entry = match entry {
@@ -204,6 +233,7 @@ impl Walk<'_> {
                 }
                 known => known,
             };
+            git_parts += usize::from(matches!(name, b"HEAD" | b"objects" | b"refs"));
             is_cache |= name == b"CACHEDIR.TAG" && path != b".";
             listing.finds.extend(
                 self.classify(name, file_type)
@@ -215,11 +245,14 @@ impl Walk<'_> {
                 folders.push(name.to_vec());
             }
         }
+        if git_parts == 3 {
+            listing.finds.push((b".".into(), Find::BareRepository));
+        }
         // A tool that may write could tag a folder to have its secrets passed over next time, so
         // the tag counts only on Cargo's build folder.
         if !(is_cache && path.ends_with(b"/target")) {
             folders.sort_unstable();
-            listing.folders = folders.join(&b'/');
+            listing.folders = folders.join(&b'/').into();
         }
         Ok(listing)
     }

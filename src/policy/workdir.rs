@@ -90,7 +90,13 @@ pub fn is_hosts_own(folder: &Path) -> bool {
 /// Whether the sandbox needs what it has at `path`.
 pub fn would_hide_something(draft: &Draft, path: &Path) -> bool {
     let is_reserved = path.starts_with("/boks") || path.starts_with("/sys");
-    is_reserved || draft.plan.mounts.within(path).next().is_some() || draft.image_has_files_at(path)
+    // With one of these gone, TMPDIR names the other.
+    let is_spare = ["/tmp", "/var/tmp"]
+        .iter()
+        .any(|folder| path == Path::new(folder));
+    let is_taken =
+        || draft.plan.mounts.within(path).next().is_some() || draft.image_has_files_at(path);
+    is_reserved || (!is_spare && is_taken())
 }
 
 /// The caller's `$PWD`, if it comes here by symlinks, so that `"$PWD/file"` works as an argument.

@@ -84,20 +84,6 @@ impl Repository {
         (submodule.git_dir.join(back).canonicalize().ok()? == work_tree).then_some(submodule)
     }
 
-    /// For each linked worktree, the path of its `.git` file and its folder in the common directory.
-    pub fn linked_worktrees(&self) -> Vec<(PathBuf, PathBuf)> {
-        let entries = fs::read_dir(self.common_dir.join("worktrees"));
-        let folders = entries
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        folders
-            .filter_map(|folder| Some((path_in(&folder.join("gitdir"), b"")?, folder)))
-            .filter(|(dot_git, _)| dot_git.ends_with(".git"))
-            .collect()
-    }
-
     /// Files and folders outside `.git` that git would run or obey: hooks and included config.
     pub fn executable_config(&self) -> Vec<PathBuf> {
         let hooks = self.config_paths("core", "hookspath").into_iter();
@@ -119,6 +105,17 @@ impl Repository {
             .flat_map(|file| config_paths(file, section, key))
             .collect()
     }
+}
+
+/// The `.git` file of each linked worktree.
+pub fn linked_worktrees(common_dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(common_dir.join("worktrees"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    entries
+        .filter_map(|entry| path_in(&entry.path().join("gitdir"), b""))
+        .filter(|dot_git| dot_git.ends_with(".git"))
 }
 
 /// Where a `.git` file or symlink leads.

@@ -28,8 +28,13 @@ const WRITING_WORDS: [&str; 11] = [
 pub fn say(name: &str, plan: &Plan, outcome: &Outcome) {
     outcome.notices.iter().for_each(ui::notice);
     if let Some(path) = outcome.lost.first() {
+        let has_both = [Capability::Paths, Capability::Rw].map(|capability| has(plan, capability));
+        let grant = match has_both {
+            [true, true] => format!("--mount {}:rw", path.display()),
+            _ => "--cap paths,rw".into(),
+        };
         return ui::alert(format_args!(
-            "{} was written in the sandbox's private folder and is discarded; to keep it, add --cap paths,rw",
+            "what was written to {} is discarded with the sandbox; to keep it, add {grant}",
             path.display()
         ));
     }
@@ -42,12 +47,14 @@ pub fn say(name: &str, plan: &Plan, outcome: &Outcome) {
     }
 }
 
+fn has(plan: &Plan, capability: Capability) -> bool {
+    plan.capabilities
+        .iter()
+        .any(|granted| granted.value == capability)
+}
+
 fn likely_lack(name: &str, plan: &Plan, outcome: &Outcome) -> Option<String> {
-    let has = |capability| {
-        plan.capabilities
-            .iter()
-            .any(|granted| granted.value == capability)
-    };
+    let has = |capability| has(plan, capability);
     if outcome.missed_network {
         return Some(format!(
             "{name} has no network; --cap net or --allow-host HOST grants it"

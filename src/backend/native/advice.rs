@@ -37,8 +37,8 @@ pub fn explain(failure: Failure, launch: &Launch) -> Error {
         Step::SwitchRoot => cannot("switch to the sandbox's root"),
         Step::Stream(index) => {
             let path = launch.reopens[index].path.to_string_lossy();
-            cannot(&format!("pass {path} to the tool read-only"))
-                .hint("pipe it in instead: cat FILE | boks ...")
+            return cannot(&format!("pass {path} to the tool read-only"))
+                .hint("pipe it in instead: cat FILE | boks ...");
         }
         Step::Mount(index) => match &launch.operations[index] {
             Operation::Mount {

@@ -5,6 +5,8 @@
 //! through a read-only mount instead.
 
 use std::ffi::CString;
+use std::fs::File;
+use std::io::Seek;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::sync::OnceLock;
 
@@ -58,7 +60,13 @@ pub fn to_reopen(extras: &[RawFd]) -> Result<Vec<Reopen>> {
             }
             _ => false,
         };
-        if exposed {
+        let is_in_proc = || {
+            rustix::fs::fstatfs(inherited(number))
+                .is_ok_and(|fs| fs.f_type == rustix::fs::PROC_SUPER_MAGIC)
+        };
+        if exposed && is_in_proc() {
+            replace_with_copy(number).context(examined)?;
+        } else if exposed {
             // A device may have been opened in another mount namespace, under another name.
             let is_null = stat.st_rdev == rustix::fs::makedev(MEMORY_DEVICES, 3);
             reopens.push(Reopen {
@@ -74,6 +82,20 @@ pub fn to_reopen(extras: &[RawFd]) -> Result<Vec<Reopen>> {
         }
     }
     Ok(reopens)
+}
+
+/// Another process's files in `/proc` cannot be opened again from a new user namespace.
+fn replace_with_copy(number: RawFd) -> std::io::Result<()> {
+    let mut copy = File::from(rustix::fs::memfd_create(
+        "input",
+        rustix::fs::MemfdFlags::CLOEXEC,
+    )?);
+    std::io::copy(
+        &mut File::from(inherited(number).try_clone_to_owned()?),
+        &mut copy,
+    )?;
+    copy.rewind()?;
+    Ok(sys::process::replace_inherited(number, copy.as_fd())?)
 }
 
 /// Gives this process nothing to read, and `output` to write to.

@@ -28,6 +28,12 @@ fn pruning_spares_the_worktrees_that_exist_and_only_those() {
     )
     .ok();
     sh(&fixture, "$GIT worktree prune; git -C ../trees/two status").ok();
+    for command in [
+        "-C ../trees/two commit -am emptied",
+        "worktree remove --force ../trees/two",
+    ] {
+        assert!(!sh(&fixture, &format!("$GIT {command}")).status.success());
+    }
     assert_eq!(sh(&fixture, "ls .git/worktrees").ok(), "one\ntwo\n");
     sh(
         &fixture,
@@ -66,7 +72,7 @@ fn a_masked_file_is_never_stored_as_empty() {
     assert_eq!(stored.ok(), "text\ntext\n");
 
     assert_eq!(sh(&fixture, "boks --cap git sh -c 'cat .env'").ok(), "");
-    sh(&fixture, "$GIT add -f .env").fails(128, &["Permission denied"]);
+    sh(&fixture, "git config alias.a add; $GIT a -f .env").fails(128, &["Permission denied"]);
     assert!(!sh(&fixture, "$GIT stash --all").status.success());
     assert_eq!(fixture.read(".env"), "text\n");
 }
@@ -88,4 +94,14 @@ fn inside_a_hook_git_sees_the_index_that_is_being_committed() {
             assert_eq!(outcome.fails(0, &[]).stderr, "src/main.rs\n");
         }
     }
+}
+
+#[test]
+fn pruning_spares_the_worktrees_of_repositories_below_the_work_directory() {
+    let fixture = account_in_repository();
+    let script = "mkdir ../all; cd ../all; git clone -q ../project plain; git clone -q --bare ../project bare
+        for name in plain bare; do
+            git -C $name worktree add -q ~/trees/$name; $GIT -C $name worktree prune; git -C ~/trees/$name status
+        done";
+    sh(&fixture, script).ok();
 }

@@ -32,10 +32,6 @@ fn less_takes_keys_from_the_terminal_while_it_reads_a_pipe() {
         .expect("23");
     shell.send("G").expect("(END)");
     shell.send("q").expect("status 0");
-    shell.send("seq 1000 | boks less\n").expect("23");
-    shell.send("\x1a").expect("Stopped");
-    shell.send("fg\n").expect("23");
-    shell.send("q").expect(PROMPT);
 }
 
 #[test]

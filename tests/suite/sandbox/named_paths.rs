@@ -170,3 +170,49 @@ fn output_to_the_private_tmp_is_never_lost_in_silence() {
     fixture.probe("--cap paths,rw", &write).run().ok();
     assert_eq!(fixture.read(output), "x");
 }
+
+#[test]
+fn no_spelling_of_the_private_tmp_lets_mv_destroy_a_file() {
+    let fixture = Fixture::under("/tmp");
+    fixture.write("file", "x");
+    fixture.symlink("/var/tmp", "out");
+    let climb = "./../../../moved";
+    for words in [
+        ["file", "out/"],
+        ["file", "out/moved"],
+        ["-t/var/tmp", "file"],
+        ["file", climb],
+    ] {
+        let mut command = fixture.boks(["--cap", "rw", "mv@host"]);
+        command.args(words).run().fails(125, &["would be lost"]);
+    }
+    fixture.symlink(fixture.mkdir("folder"), "in");
+    fixture
+        .boks(["--cap", "rw", "mv@host", "file", "in/"])
+        .run()
+        .ok();
+    assert_eq!(fixture.read("folder/file"), "x");
+}
+
+#[test]
+fn output_that_is_only_named_after_an_argument_is_missed_too() {
+    let fixture = Fixture::new();
+    fixture.write("file", "x");
+    for words in [
+        ["split@host", "file", "/tmp/part"],
+        ["sort@host", "-o/tmp/sorted", "file"],
+    ] {
+        fixture
+            .boks(words)
+            .run()
+            .fails(0, &["discarded", "--cap paths"]);
+    }
+}
+
+#[test]
+fn naming_the_work_directory_keeps_it_writable() {
+    Fixture::new()
+        .probe("--cap rw --mount .", "write file x")
+        .run()
+        .ok();
+}

@@ -10,6 +10,9 @@ fn rw_leaves_git_directories_read_only_and_in_place() {
     fixture.write("vendor/lib/.git", "gitdir: ../../.git/modules/lib\n");
     fixture.mkdir(".git/modules/lib/hooks");
     fixture.mkdir(".git/hooks");
+    for part in ["HEAD", "objects/x", "refs/x", "hooks/x"] {
+        fixture.write(format!("bare.git/{part}"), "");
+    }
     fixture.mkdir("tools/hooks");
     let writes = [
         ".git/config",
@@ -17,6 +20,7 @@ fn rw_leaves_git_directories_read_only_and_in_place() {
         ".git/modules/lib/config",
         "vendor/lib/.git",
         "tools/hooks/pre-commit",
+        "bare.git/hooks/update",
     ];
     for path in writes {
         refused(

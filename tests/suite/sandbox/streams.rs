@@ -141,3 +141,23 @@ fn a_broken_pipe_ends_the_tool_and_boks_in_silence() {
     .run();
     assert_eq!(ignoring.stdout, "y\n1\n");
 }
+
+#[test]
+fn a_substitution_may_follow_an_options_letter() {
+    let script = "echo x | boks grep@host -f<(echo x)";
+    assert_eq!(bash(&Fixture::new(), script).run().ok(), "x\n");
+}
+
+#[test]
+fn a_file_of_the_hosts_proc_can_be_stdin() {
+    let fixture = Fixture::new();
+    let script = fixture.probe_line("", "copy-stdin </proc/$$/environ; true");
+    assert!(
+        fixture
+            .sh(&script)
+            .env("NAME", "value")
+            .run()
+            .ok()
+            .contains("NAME=value")
+    );
+}

@@ -195,3 +195,18 @@ fn project_shows_all_of_the_project_and_never_home() {
     refused(run("--cap project", "ls ../../.."), DENIED);
     run("--cap project,rw", "write ../../top y").run().ok();
 }
+
+#[test]
+fn tmp_itself_is_at_its_host_path_and_tmpdir_moves() {
+    let fixture = Fixture::new();
+    fixture.write("../tmp/file", "host ");
+    let script = format!(
+        "cd /tmp && {}",
+        fixture.probe_line("", "cat /tmp/file then getenv TMPDIR")
+    );
+    let scene = "unshare then mount ../tmp /tmp none bind then exec";
+    assert_eq!(
+        fixture.after(scene, &fixture.sh(&script)).run().ok(),
+        "host /var/tmp\n"
+    );
+}

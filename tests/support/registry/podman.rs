@@ -41,15 +41,18 @@ impl Podman {
 
     /// `podman run`, pulling `image` from a plain-HTTP registry if it is not stored.
     pub fn run(&self, image: &str, command: &[&str]) -> Command {
+        self.run_with(&[], image, command)
+    }
+
+    pub fn run_with(&self, flags: &[&str], image: &str, command: &[&str]) -> Command {
         let run = [
             "run",
             "--rm",
             "--quiet",
             "--network=none",
             "--tls-verify=false",
-            image,
         ];
-        self.command(&[&run, command].concat())
+        self.command(&[&run, flags, &[image], command].concat())
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
