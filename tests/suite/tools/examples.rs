@@ -1,5 +1,5 @@
-//! The example `boks.toml` of the configuration reference, run as it stands. Only its registries
-//! are swapped for one on loopback, where each image holds the probe.
+//! The examples of the configuration reference, run. Their registries are swapped for one on
+//! loopback, where each image holds the probe.
 
 use super::docs::examples;
 use super::variables;
@@ -88,4 +88,41 @@ fn each_tool_gets_what_its_entry_says_and_no_more() {
     };
     read(&fixture.home).fails(1, &["Permission denied"]);
     assert_eq!(read(&secret).ok(), "key");
+}
+
+#[test]
+fn the_projects_example_applies_once_it_is_approved() {
+    let (fixture, registry) = account();
+    let curl = "[tools.curl]\nimage = 'host'\ncommand = 'probe'\n";
+    fixture.config(fixture.read("../.config/boks/boks.toml") + curl);
+    // These need a package manager or a fixed port. `resolution` checks what they ask for.
+    let needs_more = |line: &&str| {
+        ["compose:", "environment:", "ports:"]
+            .iter()
+            .any(|key| line.contains(key))
+    };
+    let lines: Vec<_> = examples("yaml")[0]
+        .lines()
+        .filter(|line| !needs_more(line))
+        .collect();
+    fixture.write(".boksrc", lines.join("\n"));
+    let boks = |line: &str| {
+        fixture
+            .boks(line.split(' '))
+            .env("DATABASE_URL", "db")
+            .run()
+    };
+    let connect = format!("curl connect {}", registry.host());
+    boks(&connect).fails(125, &["boks --trust", "--no-project"]);
+    boks(&format!("--no-project {connect}")).fails(1, &["refused"]);
+
+    boks("--trust").ok();
+    boks(&connect).ok();
+    for tool in ["python", "python-dev"] {
+        let steps = "args runserver typed then getenv DJANGO_DEBUG then getenv DATABASE_URL";
+        assert_eq!(
+            boks(&format!("{tool} {steps}")).ok(),
+            "runserver\n0.0.0.0:8000\ntyped\n1\ndb\n"
+        );
+    }
 }
