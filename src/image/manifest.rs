@@ -190,6 +190,11 @@ impl Manifest {
             labels: run.labels.unwrap_or_default(),
             working_dir: run.working_dir.filter(|dir| !dir.is_empty()),
             user: run.user.filter(|user| !user.is_empty()),
+            exposed_ports: run.exposed_ports.unwrap_or_default().into_keys().collect(),
+            volumes: run.volumes.unwrap_or_default().into_keys().collect(),
+            stop_signal: run.stop_signal.filter(|signal| !signal.is_empty()),
+            shell: run.shell.unwrap_or_default(),
+            on_build: run.on_build.unwrap_or_default(),
         };
         let diff_ids = diff_ids.iter().map(|id| id.parse());
         Ok((config, diff_ids.collect::<Result<_>>()?))
@@ -214,6 +219,11 @@ struct RunConfig {
     labels: Option<BTreeMap<String, String>>,
     working_dir: Option<String>,
     user: Option<String>,
+    exposed_ports: Option<BTreeMap<String, serde::de::IgnoredAny>>,
+    volumes: Option<BTreeMap<String, serde::de::IgnoredAny>>,
+    stop_signal: Option<String>,
+    shell: Option<Vec<String>>,
+    on_build: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]

@@ -18,16 +18,17 @@ mod registry;
 mod tag;
 mod tree;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 pub use digest::Digest;
+pub use platform::Platform;
 pub use reference::{Format, Local, Reference, Remote, Version};
-pub use registry::fetch::fetch;
-pub use tree::Tree;
+pub use registry::fetch::{download, fetch};
+pub use tree::{MOUNT_FILES, Tree};
 
 use self::tag::Tag;
 use crate::config::images::Settings;
@@ -57,6 +58,14 @@ pub struct Config {
     pub labels: BTreeMap<String, String>,
     pub working_dir: Option<String>,
     pub user: Option<String>,
+    /// As `80/tcp`.
+    pub exposed_ports: BTreeSet<String>,
+    pub volumes: BTreeSet<String>,
+    pub stop_signal: Option<String>,
+    /// What runs a Dockerfile's commands, if not `/bin/sh -c`.
+    pub shell: Vec<String>,
+    /// Instructions for a Dockerfile that starts from this image.
+    pub on_build: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,6 +78,10 @@ impl Image {
     /// For the `needs` of an entry that is built on it.
     pub fn key(&self) -> Key {
         image_key(self.digest)
+    }
+
+    pub fn into_lease(self) -> Lease {
+        self._lease
     }
 
     fn new(lease: Lease, record: Record) -> io::Result<Self> {

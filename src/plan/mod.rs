@@ -73,6 +73,10 @@ pub struct User {
     pub gid: u32,
 }
 
+impl User {
+    pub const ROOT: Self = Self { uid: 0, gid: 0 };
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Network {
     /// A loopback interface of its own, and these ways in and out.

@@ -23,6 +23,7 @@ pub struct Step {
     pub files: Vec<(PathBuf, Vec<u8>)>,
     /// Whether it gets the host's network, with its resolver, proxies and CA trust.
     pub network: bool,
+    pub user: User,
 }
 
 pub struct Inputs<'a> {
@@ -54,7 +55,7 @@ pub fn plan(inputs: &Inputs) -> Result<Plan> {
         intent: Intent::Run,
     };
     let mut draft = Draft::new(&inputs);
-    draft.plan.user = User { uid: 0, gid: 0 };
+    draft.plan.user = step.user;
     draft.plan.filter.build = true;
     draft.plan.cwd.clone_from(&step.cwd);
     system::furnish(&mut draft)?;
@@ -101,7 +102,12 @@ fn places_to_write(draft: &mut Draft, scratch: &Path) {
 
 /// Whether a file must not be given to a build. `file` is free of symlinks.
 pub fn is_secret(file: &Path, protection: &Protection, dirs: &Dirs) -> bool {
+    secret_test(protection, dirs)(file)
+}
+
+/// The same, for many files.
+pub fn secret_test(protection: &Protection, dirs: &Dirs) -> impl Fn(&Path) -> bool + use<> {
     let home = dirs.home.as_ref().and_then(|home| home.canonicalize().ok());
     let secrets = Secrets::new(protection, dirs, home.as_deref());
-    secrets.covers(file) || secrets.is_project_file(file)
+    move |file| secrets.covers(file) || secrets.is_project_file(file)
 }

@@ -111,6 +111,7 @@ pub fn step(wanted: &Wanted, listing: &Listing, on: &Stage, mirrors: &Mirrors) -
         },
         files: inputs.chain(of_mirrors).collect(),
         network: true,
+        user: crate::plan::User::ROOT,
     }
 }
 

@@ -1,6 +1,6 @@
-//! One small document from any URL, with the TLS, proxy and redirect rules of a pull.
+//! One file from any URL, with the TLS, proxy and redirect rules of a pull.
 
-use std::io::Read;
+use std::io::{self, Read, Write};
 use std::time::{Duration, Instant};
 
 use reqwest::{Method, Url};
@@ -11,6 +11,12 @@ use crate::error::{Error, Result};
 
 /// Gives up after `time`, or on a body of more than `limit` bytes.
 pub fn fetch(url: &str, time: Duration, limit: u64) -> Result<Vec<u8>> {
+    let mut body = Vec::new();
+    download(url, time, limit, &mut body).map(|()| body)
+}
+
+/// The same, for a body that may not fit in memory.
+pub fn download(url: &str, time: Duration, limit: u64, to: &mut impl Write) -> Result<()> {
     let url: Url = url.parse()?;
     let (reach, server) = (Reach::of(&url), origin(&url));
     if url.scheme() != "https" && (url.scheme(), reach) != ("http", Reach::Loopback) {
@@ -24,13 +30,11 @@ pub fn fetch(url: &str, time: Duration, limit: u64) -> Result<Vec<u8>> {
             response.status()
         )));
     }
-    let mut body = Vec::new();
-    http.body(response).take(limit + 1).read_to_end(&mut body)?;
-    if body.len() as u64 > limit {
+    if io::copy(&mut http.body(response).take(limit.saturating_add(1)), to)? > limit {
         let limit = bytesize::ByteSize(limit);
         return Err(Error::new(format!(
             "it is larger than the limit of {limit}"
         )));
     }
-    Ok(body)
+    Ok(())
 }

@@ -20,7 +20,7 @@ use super::limits::Budget;
 const MOUNT_FOLDERS: [&str; 10] = [
     "boks", "dev", "etc", "home", "proc", "run", "sys", "tmp", "var", "var/tmp",
 ];
-const MOUNT_FILES: [&str; 5] = [
+pub const MOUNT_FILES: [&str; 5] = [
     "etc/group",
     "etc/hostname",
     "etc/hosts",
