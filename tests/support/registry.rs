@@ -2,6 +2,7 @@
 //!
 //! `let reference = registry.push("tool:latest", &Image::probe());`
 
+pub mod index;
 pub mod podman;
 pub mod real;
 mod server;

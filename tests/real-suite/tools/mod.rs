@@ -2,7 +2,7 @@
 
 mod git_config;
 mod search;
-mod ssh;
+pub mod ssh;
 
 use crate::support::registry::real;
 use crate::support::{Fixture, Outcome, Run};

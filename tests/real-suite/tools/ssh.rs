@@ -11,7 +11,7 @@ use crate::support::{Fixture, Outcome};
 const KEYGEN: &str = "boks --cap rw ssh-keygen@host -q -N ''";
 
 /// Leaves `~/.ssh/id.pub` and an agent at `~/agent` that holds the other half.
-fn start_agent(fixture: &Fixture) -> Session {
+pub fn start_agent(fixture: &Fixture) -> Session {
     let socket = fixture.home.join("agent");
     let mut agent = fixture.command("ssh-agent");
     agent.args(["-D", "-a"]).arg(&socket);
@@ -25,7 +25,7 @@ fn start_agent(fixture: &Fixture) -> Session {
 }
 
 /// Serves `~/server` on loopback, with an sshd for each connection. Gives the port.
-fn start_server(fixture: &Fixture) -> u16 {
+pub fn start_server(fixture: &Fixture) -> u16 {
     let folder = fixture.mkdir(fixture.home.join("server"));
     let shown = folder.display();
     fixture.write(

@@ -12,7 +12,8 @@ end
 FileUtils.cp_r("/boks/input/.", ".") if File.directory?("/boks/input")
 sources = Gem.sources.map(&:to_s)
 if File.exist?("Gemfile")
-  ENV["BUNDLE_MIRROR__HTTPS://RUBYGEMS__ORG/"] = sources.first if sources.grep(%r{//rubygems\.org\b}).empty?
+  has_mirror = sources.grep(%r{//rubygems\.org\b}).empty?
+  Bundler.settings.set_local("mirror.https://rubygems.org", sources.first) if has_mirror
 else
   File.write("Gemfile", sources.map { |source| "source #{source.inspect}\n" }.join)
 end
