@@ -3,6 +3,9 @@
 #[cfg(target_os = "linux")]
 mod compact;
 #[cfg(target_os = "linux")]
+#[path = "../src/backend/profile.rs"]
+mod profile;
+#[cfg(target_os = "linux")]
 mod profiles;
 #[cfg(target_os = "linux")]
 mod static_link;

@@ -9,54 +9,15 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule, TargetArch, sock_filter,
 };
-use serde::Deserialize;
 
 use crate::compact::compact;
+use crate::profile::{Errno, Profile, Rule};
 
 /// Profile `n` is bit `n` of a filter's index. `backend::native::filter` has the same order.
 const OPTIONAL: [&str; 3] = ["sockets", "ptrace", "build"];
-const ENOSYS: u32 = 38;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Profile {
-    #[serde(default)]
-    allow: Vec<Rule>,
-    #[serde(default)]
-    answer: Vec<Rule>,
-    #[serde(default)]
-    fake: Vec<Rule>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Rule {
-    #[expect(dead_code, reason = "it is required, and for readers")]
-    why: String,
-    calls: Vec<String>,
-    #[serde(default)]
-    args: Vec<Condition>,
-    errno: Option<Errno>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Condition {
-    index: u8,
-    mask: Option<u64>,
-    #[serde(default, rename = "in")]
-    among: Vec<u64>,
-    #[serde(default)]
-    not_in: Vec<u64>,
-}
-
-/// The numbers are the same on x86-64 and arm64.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
-enum Errno {
-    Eperm = 1,
-    Eafnosupport = 97,
-}
+/// `backend::landlock` has the same order.
+const LANDLOCK: [&str; 4] = ["always", "read-only", "offline", "no-unix"];
+const ENOSYS: u32 = Errno::Enosys as u32;
 
 /// Writes `filters.rs`, and `reference_filters.rs` with seccompiler's own output for the tests.
 pub fn compile(arch: &str, out: &Path) {
@@ -96,6 +57,34 @@ pub fn compile(arch: &str, out: &Path) {
     }
     fs::write(out.join("filters.rs"), filters + "]").expect("OUT_DIR is writable");
     fs::write(out.join("reference_filters.rs"), references + "]").expect("OUT_DIR is writable");
+
+    let mut filters = String::from("[");
+    for name in LANDLOCK {
+        let profile = read(&format!("landlock/{name}"));
+        write_program(&mut filters, &deny_list(&profile, target));
+    }
+    fs::write(out.join("landlock_filters.rs"), filters + "]").expect("OUT_DIR is writable");
+}
+
+/// Only sound on top of an allow list, which shuts the x32 numbers.
+fn deny_list(profile: &Profile, target: TargetArch) -> Vec<sock_filter> {
+    let rules: BTreeMap<_, _> = each_call(&profile.deny, target).collect();
+    let denied = rules.iter().map(|(&call, rule)| (call, alternatives(rule)));
+    let refuse = SeccompAction::Errno(ENOSYS);
+    let chain = SeccompFilter::new(
+        denied.collect(),
+        SeccompAction::Allow,
+        refuse.clone(),
+        target,
+    )
+    .and_then(BpfProgram::try_from)
+    .expect("the profiles compile");
+    compact(&chain, |call, verdict| match rules.get(&call.into()) {
+        Some(rule) if verdict == refuse.clone().into() => {
+            SeccompAction::Errno(rule.errno.expect("a denial has an errno") as u32).into()
+        }
+        _ => verdict,
+    })
 }
 
 fn read(name: &str) -> Profile {
@@ -135,8 +124,8 @@ fn alternatives(rule: &Rule) -> Vec<SeccompRule> {
     }
     let mut alternatives = vec![Vec::new()];
     for arg in &rule.args {
-        let compare = |op, value| {
-            SeccompCondition::new(arg.index, SeccompCmpArgLen::Dword, op, value)
+        let compare = |op, value: u32| {
+            SeccompCondition::new(arg.index, SeccompCmpArgLen::Dword, op, value.into())
                 .expect("a call has six arguments")
         };
         for conditions in &mut alternatives {
@@ -147,7 +136,10 @@ fn alternatives(rule: &Rule) -> Vec<SeccompRule> {
             );
         }
         if !arg.among.is_empty() {
-            let equal = arg.mask.map_or(SeccompCmpOp::Eq, SeccompCmpOp::MaskedEq);
+            let equal = arg
+                .mask
+                .map(u64::from)
+                .map_or(SeccompCmpOp::Eq, SeccompCmpOp::MaskedEq);
             let with = |conditions: &Vec<_>, value| {
                 [conditions.clone(), vec![compare(equal.clone(), value)]].concat()
             };

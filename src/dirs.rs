@@ -34,6 +34,9 @@ pub struct Dirs {
 
 impl Dirs {
     pub fn from_env() -> Result<Self> {
+        if env::var_os("HOME").is_none_or(|home| home.is_empty()) {
+            crate::sys::entry::use_built_in_resolver();
+        }
         let home = env::home_dir().filter(|home| home.is_absolute() && home.is_dir());
         let named = |name: &str| -> Result<Option<PathBuf>> {
             let Some(value) = env::var_os(name).filter(|value| !value.is_empty()) else {

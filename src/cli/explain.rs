@@ -99,7 +99,7 @@ impl Explanation {
                 .iter()
                 .map(|(name, value)| value.origin.with(name.to_string_lossy().into()))
                 .collect(),
-            limits: backend.limits(plan),
+            limits: backend.limits(Some(plan)),
         }
     }
 

@@ -51,6 +51,7 @@ pub fn prepare(request: &Request, intent: Intent) -> Result<Prepared> {
     let backend = Backend::choose(resolved.backend)?;
     let ground = ground::prepare(&resolved, &dirs, &cwd, &backend, intent)?;
     let args = resolved.apply_labels(&ground.config.labels);
+    backend.narrow(&mut resolved.grants)?;
     let command = command(&resolved, &ground.config, args)?;
     let plan = policy::plan(&Inputs {
         name: &resolved.name,

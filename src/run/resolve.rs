@@ -95,6 +95,11 @@ pub fn image_settings(options: &Options, dirs: &Dirs) -> Result<images::Settings
     })
 }
 
+/// The backend that was asked for, likewise.
+pub fn backend(options: &Options, dirs: &Dirs) -> Result<Backend> {
+    Ok(options.backend.unwrap_or(tools::settings(dirs)?.backend))
+}
+
 pub fn resolve(request: &Request, dirs: &Dirs, cwd: &Path) -> Result<Resolved> {
     let Request {
         tool,

@@ -41,7 +41,7 @@ pub fn caller_ignores_sigpipe() -> bool {
 }
 
 /// A static binary must not load the host's name-service plug-ins, which were built for another
-/// glibc. Call this before resolving a host name.
+/// glibc and crash in it. Call this before looking up a host name or an account.
 pub fn use_built_in_resolver() {
     #[cfg(static_glibc)]
     {
@@ -52,6 +52,7 @@ pub fn use_built_in_resolver() {
         // SAFETY: both arguments are C strings, and glibc copies what it keeps.
         ONCE.call_once(|| unsafe {
             __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr());
+            __nss_configure_lookup(c"passwd".as_ptr(), c"files".as_ptr());
         });
     }
 }

@@ -9,6 +9,11 @@ use super::syscall;
 
 pub const EXECUTE: u64 = 1 << 0;
 pub const WRITE_FILE: u64 = 1 << 1;
+pub const READ_FILE: u64 = 1 << 2;
+pub const READ_DIR: u64 = 1 << 3;
+/// Removing, and making anything but a device.
+pub const CHANGE_FOLDER: u64 = 0b1_0111_1011 << 4;
+pub const MAKE_DEVICE: u64 = 1 << 6 | 1 << 11;
 /// From ABI 2.
 pub const REFER: u64 = 1 << 13;
 /// From ABI 9.

@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+pub mod child;
 pub mod entry;
 #[cfg(target_os = "linux")]
 pub mod landlock;

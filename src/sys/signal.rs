@@ -52,18 +52,17 @@ pub fn set_mask(set: Set) -> Result<Set> {
 }
 
 pub fn restore_default(signal: c_int) -> Result<()> {
-    let default_action = [0u64; 4];
-    // SAFETY: the kernel's `sigaction` is four words on both architectures; zeros mean SIG_DFL.
-    unsafe {
-        syscall!(
-            rt_sigaction,
-            signal,
-            &raw const default_action,
-            0,
-            size_of::<Set>()
-        )
-    }
-    .map(drop)
+    dispose(signal, libc::SIG_DFL)
+}
+
+pub fn ignore(signal: c_int) -> Result<()> {
+    dispose(signal, libc::SIG_IGN)
+}
+
+fn dispose(signal: c_int, disposition: libc::sighandler_t) -> Result<()> {
+    let action = [disposition, 0, 0, 0];
+    // SAFETY: the kernel's `sigaction` is four words on both architectures, the handler first.
+    unsafe { syscall!(rt_sigaction, signal, &raw const action, 0, size_of::<Set>()) }.map(drop)
 }
 
 /// A descriptor that is readable while a signal of `set` is pending.

@@ -26,10 +26,14 @@ unsafe extern "C" {
 pub fn act(verb: &str, args: &[OsString]) -> Option<io::Result<()>> {
     Some(match verb {
         "unshare" => enter(args),
-        // SOURCE TARGET TYPE [FLAG...]
+        // SOURCE TARGET TYPE [FLAG...] [OPTION=VALUE,...]
         "mount" => mount_with(args),
         // NUMBER ERRNO
         "refuse-call" => refuse(number(&args[0]) as u32, number(&args[1]) as u32),
+        // CLONE UNSHARE: the numbers of those calls
+        "refuse-user-namespaces" => args
+            .iter()
+            .try_for_each(|call| refuse_new_user(number(call) as u32)),
         _ => return None,
     })
 }
@@ -68,38 +72,57 @@ fn mount_with(args: &[OsString]) -> io::Result<()> {
         "noatime" => 1024,
         "bind" => 4096,
         "shared" => 1 << 20,
+        options if options.contains('=') => 0,
         other => panic!("unknown flag {other}"),
     };
     let [source, target, kind] =
         [0, 1, 2].map(|index| CString::new(args[index].as_bytes()).unwrap());
     let flags = args[3..].iter().map(flag).sum();
-    // SAFETY: all are C strings, and the data may be null.
+    let options = args[3..].iter().map(text).find(|word| word.contains('='));
+    let options = CString::new(options.unwrap_or_default()).unwrap();
+    // SAFETY: all are C strings.
     checked(unsafe {
         mount(
             source.as_ptr(),
             target.as_ptr(),
             kind.as_ptr(),
             flags,
-            std::ptr::null(),
+            options.as_ptr(),
         )
     })
     .map(drop)
 }
 
+#[repr(C)]
+struct Instruction(u16, u8, u8, u32);
+
 /// Makes one system call fail, from now on and in all that is started.
 fn refuse(call: u32, errno: u32) -> io::Result<()> {
-    #[repr(C)]
-    struct Instruction(u16, u8, u8, u32);
-    #[repr(C)]
-    struct Program(u16, *const Instruction);
-
-    let instructions = [
+    install(&[
         Instruction(0x20, 0, 0, 0),
         Instruction(0x15, 0, 1, call),
         Instruction(0x06, 0, 0, 0x0005_0000 | errno),
         Instruction(0x06, 0, 0, 0x7fff_0000),
-    ];
-    let program = Program(4, instructions.as_ptr());
+    ])
+}
+
+/// As Docker's default filter does: EPERM if the call's flags have CLONE_NEWUSER.
+fn refuse_new_user(call: u32) -> io::Result<()> {
+    install(&[
+        Instruction(0x20, 0, 0, 0),
+        Instruction(0x15, 0, 3, call),
+        Instruction(0x20, 0, 0, 16),
+        Instruction(0x45, 0, 1, 0x1000_0000),
+        Instruction(0x06, 0, 0, 0x0005_0001),
+        Instruction(0x06, 0, 0, 0x7fff_0000),
+    ])
+}
+
+fn install(instructions: &[Instruction]) -> io::Result<()> {
+    #[repr(C)]
+    struct Program(u16, *const Instruction);
+
+    let program = Program(instructions.len() as u16, instructions.as_ptr());
     // SAFETY: these are PR_SET_NO_NEW_PRIVS, and PR_SET_SECCOMP with a live `sock_fprog`.
     unsafe {
         checked(prctl(38, 1u64, 0u64, 0u64, 0u64))?;

@@ -1,16 +1,18 @@
 //! Puts a failed step of the set-up into words, with the fix.
 
 use std::ffi::CStr;
-use std::fs;
+use std::path::Path;
 
 use rustix::fs::StatVfsMountFlags;
 use rustix::io::Errno;
 
 use super::Launch;
+use super::obstacles::{self, forbidden_namespace};
 use super::operation::{NEW_ROOT, Operation, Source};
 use super::wire::{Failure, Step};
-use crate::error::{Error, Status};
-use crate::plan::Root;
+use crate::backend::locate;
+use crate::error::Error;
+use crate::plan::Plan;
 
 pub fn explain(failure: Failure, launch: &Launch) -> Error {
     let errno = failure.errno();
@@ -18,8 +20,8 @@ pub fn explain(failure: Failure, launch: &Launch) -> Error {
         |action: &str| Error::new(format!("cannot {action}: {}", std::io::Error::from(errno)));
     let refused = matches!(errno, Errno::PERM | Errno::ACCESS);
     let error = match failure.step {
-        Step::Exec | Step::Interpreter => return command(failure, launch),
-        Step::Namespaces if errno == Errno::NOSPC => return too_many_namespaces(),
+        Step::Exec | Step::Interpreter => return command(failure, launch.plan),
+        Step::Namespaces if errno == Errno::NOSPC => return refusal(too_many_namespaces(), launch),
         Step::Namespaces => cannot("create the sandbox's namespaces"),
         Step::IdMap => cannot("map your user into the sandbox"),
         Step::Processes => cannot("start the sandbox"),
@@ -45,9 +47,10 @@ pub fn explain(failure: Failure, launch: &Launch) -> Error {
                 source: Source::Proc,
                 ..
             } if refused => {
-                return cannot("mount a fresh /proc")
+                let error = cannot("mount a fresh /proc")
                     .hint("the kernel refuses while parts of this /proc are masked, as in a container")
                     .hint("start the container with --security-opt systempaths=unconfined (Docker) or --security-opt unmask=ALL (podman)");
+                return refusal(error, launch);
             }
             Operation::Mount {
                 source: Source::Overlay,
@@ -64,12 +67,22 @@ pub fn explain(failure: Failure, launch: &Launch) -> Error {
             )),
         },
     };
-    match (errno, failure.step) {
-        (Errno::NOSYS, _) => {
-            error.hint("boks needs Linux 5.12 or later, and no filter that hides its system calls")
+    let hints = match errno {
+        Errno::NOSYS => {
+            vec!["boks needs Linux 5.12 or later, and no filter that hides its system calls".into()]
         }
-        (_, step) if refused => why_refused(error, step),
-        _ => error,
+        Errno::INVAL if failure.step == Step::Namespaces => obstacles::behind(failure.step),
+        _ if refused => obstacles::behind(failure.step),
+        _ => return error,
+    };
+    refusal(hints.into_iter().fold(error, Error::hint), launch)
+}
+
+/// Finishes an error for which the machine is to blame, not the run.
+fn refusal(error: Error, launch: &Launch) -> Error {
+    match launch.kernel.has_landlock() {
+        true => error.hint("or take a weaker sandbox that needs no namespaces: BOKS_BACKEND=landlock; boks --doctor compares them"),
+        false => error,
     }
 }
 
@@ -80,18 +93,6 @@ fn inside(target: &CStr) -> String {
         Some(path) => path.into(),
         None => target.into_owned(),
     }
-}
-
-fn sysctl(name: &str) -> Option<u64> {
-    let text = fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/"))).ok()?;
-    text.trim().parse().ok()
-}
-
-/// The sysctl that allows none of a namespace that boks needs, if there is one.
-pub fn forbidden_namespace() -> Option<String> {
-    let limits = ["user", "mnt", "pid", "net", "ipc", "uts", "cgroup"]
-        .map(|kind| format!("user.max_{kind}_namespaces"));
-    limits.into_iter().find(|limit| sysctl(limit) == Some(0))
 }
 
 fn too_many_namespaces() -> Error {
@@ -107,46 +108,29 @@ fn too_many_namespaces() -> Error {
     }
 }
 
-fn why_refused(error: Error, step: Step) -> Error {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    if sysctl("kernel.apparmor_restrict_unprivileged_userns") == Some(1) {
-        error
-            .hint("AppArmor lets only programs with a profile use user namespaces")
-            .hint("as root: sysctl -w kernel.apparmor_restrict_unprivileged_userns=0, or give boks a profile")
-    } else if sysctl("kernel.unprivileged_userns_clone") == Some(0) {
-        error.hint("as root: sysctl -w kernel.unprivileged_userns_clone=1")
-    } else if step != Step::Namespaces {
-        error.hint("a security module (AppArmor, SELinux) or a seccomp filter may forbid this in user namespaces")
-    } else if std::path::Path::new(crate::plan::WORKDIR).exists() {
-        error.hint("boks cannot run inside boks; put the tool on the outer one's PATH with -e")
-    } else if status.lines().any(|line| line == "Seccomp:\t2") {
-        error
-            .hint("a seccomp filter forbids user namespaces here, as Docker's default one does")
-            .hint("start the container with --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined")
-    } else {
-        error.hint("user namespaces are not available in a chroot, or where the kernel was built without them")
+fn command(failure: Failure, plan: &Plan) -> Error {
+    let cannot = |cause| locate::cannot_run(plan, cause);
+    match (failure.step, failure.errno()) {
+        (Step::Interpreter, _) => cannot("its interpreter or dynamic loader is not in the sandbox")
+            .hint("check its #! line, and that it was built for this image's libc"),
+        (_, Errno::NOENT) => locate::not_found(plan),
+        (_, Errno::ACCESS) => (plan.root.tree())
+            .and_then(|image| noexec_store(plan, image))
+            .unwrap_or_else(|| locate::denied(plan)),
+        (_, Errno::NOEXEC) => cannot("it is not a program for this machine")
+            .hint("a script needs a #! line, and an image has to match this CPU"),
+        (_, errno) => locate::cannot_run(plan, std::io::Error::from(errno)),
     }
 }
 
-fn command(failure: Failure, launch: &Launch) -> Error {
-    let name = launch.plan.command[0].value.display();
-    let cannot = |cause: &str| {
-        Error::new(format!("cannot run {name}: {cause}")).with_status(Status::NotExecutable)
-    };
-    let is_noexec = |path| {
-        rustix::fs::statvfs(path).is_ok_and(|fs| fs.f_flag.contains(StatVfsMountFlags::NOEXEC))
-    };
-    match (failure.step, failure.errno(), &launch.plan.root) {
-        (Step::Interpreter, ..) => cannot("its interpreter or dynamic loader is not in the sandbox")
-            .hint("check its #! line, and that it was built for this image's libc"),
-        (_, Errno::NOENT, _) => cannot("the sandbox has no such command")
-            .hint("check the spelling, and that the image has it; --explain shows the command and the mounts")
-            .with_status(Status::NotFound),
-        (_, Errno::ACCESS, Root::Image(root)) if is_noexec(root) => cannot("the store is on a file system mounted noexec")
-            .hint("set BOKS_CACHE_DIR to a folder from which programs may run"),
-        (_, Errno::ACCESS, _) => cannot("permission denied").hint("it has to be an executable file inside the sandbox"),
-        (_, Errno::NOEXEC, _) => cannot("it is not a program for this machine")
-            .hint("a script needs a #! line, and an image has to match this CPU"),
-        (_, errno, _) => cannot(&std::io::Error::from(errno).to_string()),
-    }
+/// The error for an `image` from which no program can run, if it is one.
+pub fn noexec_store(plan: &Plan, image: &Path) -> Option<Error> {
+    is_noexec(image).then(|| {
+        locate::cannot_run(plan, "the store is on a file system mounted noexec")
+            .hint("set BOKS_CACHE_DIR to a folder from which programs may run")
+    })
+}
+
+pub fn is_noexec(path: &Path) -> bool {
+    rustix::fs::statvfs(path).is_ok_and(|fs| fs.f_flag.contains(StatVfsMountFlags::NOEXEC))
 }

@@ -5,8 +5,9 @@ use std::{env, fs, io, process};
 
 use rustix::fs::{MemfdFlags, SealFlags};
 
+use crate::backend::Limits;
 use crate::error::{Context, Result};
-use crate::plan::Guards;
+use crate::plan::{Guards, Network, Plan};
 use crate::sys::landlock::{self, Ruleset};
 
 #[derive(Clone, Copy, Debug)]
@@ -38,18 +39,35 @@ impl Kernel {
         }
     }
 
+    pub fn scopes(self) -> u64 {
+        match self.scopes_signals() {
+            true => landlock::SCOPE_ABSTRACT_SOCKETS | landlock::SCOPE_SIGNALS,
+            false => 0,
+        }
+    }
+
+    pub(in crate::backend) fn limits(self, plan: Option<&Plan>) -> Limits {
+        let guards = self.guards();
+        vec![
+            (
+                !guards.named_sockets,
+                "host sockets are out of reach only if the scan found them (Linux 7.1 closes all)",
+            ),
+            (
+                !guards.abstract_sockets && plan.is_none_or(|plan| plan.network == Network::Host),
+                "net includes the host's abstract sockets (Linux 6.12 closes them)",
+            ),
+        ]
+    }
+
     /// Handles only what the mounts cannot. Checking reads too would slow a search by a tenth.
     pub(super) fn ruleset(self) -> rustix::io::Result<Option<Ruleset>> {
         let mut rights = landlock::EXECUTE | landlock::WRITE_FILE | landlock::REFER;
         if self.guards().named_sockets {
             rights |= landlock::RESOLVE_UNIX;
         }
-        let scopes = match self.scopes_signals() {
-            true => landlock::SCOPE_ABSTRACT_SOCKETS | landlock::SCOPE_SIGNALS,
-            false => 0,
-        };
         self.has_landlock()
-            .then(|| Ruleset::new(rights, scopes))
+            .then(|| Ruleset::new(rights, self.scopes()))
             .transpose()
     }
 

@@ -14,8 +14,8 @@ use super::operation::Operation;
 use super::streams::{self, Reopen};
 use super::supervisor::is_foreground_on;
 use super::{Kernel, filter};
-use crate::backend::Role;
 use crate::backend::outbox::Outbox;
+use crate::backend::{Role, locate};
 use crate::error::{Error, Result};
 use crate::plan::{Network, Plan};
 use crate::sys::process::CStrings;
@@ -90,7 +90,10 @@ impl<'a> Launch<'a> {
             operations: layout::operations(plan, outboxes)?,
             filter: filter::program(plan.filter),
             cwd: c_string(&plan.cwd)?,
-            candidates: candidates(plan)?,
+            candidates: locate::candidates(plan)
+                .iter()
+                .map(c_string)
+                .collect::<Result<_>>()?,
             args: args.collect::<Result<Vec<_>>>()?.into(),
             env: env.collect::<Result<Vec<_>>>()?.into(),
             discarded: discarded.collect::<Result<_>>()?,
@@ -115,17 +118,6 @@ fn is_interactive_ash(plan: &Plan) -> bool {
         && [0, 2]
             .into_iter()
             .all(|fd| is_foreground_on(crate::sys::inherited(fd)))
-}
-
-fn candidates(plan: &Plan) -> Result<Vec<CString>> {
-    let program = &plan.command[0].value;
-    match plan.env.get(OsStr::new("PATH")) {
-        _ if program.is_empty() => Ok(Vec::new()),
-        Some(path) if !program.as_bytes().contains(&b'/') => std::env::split_paths(&path.value)
-            .map(|folder| c_string(folder.join(program)))
-            .collect(),
-        _ => Ok(vec![c_string(program)?]),
-    }
 }
 
 pub fn c_string(text: impl AsRef<OsStr>) -> Result<CString> {

@@ -22,15 +22,22 @@ mod kernel;
 mod launch;
 mod layout;
 mod mounting;
+mod obstacles;
 mod operation;
 mod overlap;
 mod streams;
 mod supervisor;
 mod tool;
+mod trial;
 mod wire;
 
+pub use advice::is_noexec;
+pub(super) use advice::noexec_store;
+pub(super) use filter::program as filter;
 pub use kernel::Kernel;
 use launch::Launch;
+pub(super) use supervisor::let_go_of_streams;
+pub(super) use trial::trial;
 
 use super::{Outcome, Role, outbox};
 use crate::error::Result;

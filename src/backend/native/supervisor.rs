@@ -13,7 +13,7 @@ use rustix::thread::UnshareFlags;
 use super::bridge::{Bridge, Running};
 use super::tool::when_there_is_room;
 use super::wire::{Channel, During, Failure, Report, Signalled, Step};
-use super::{Launch, Role, advice, init};
+use super::{Launch, Role, advice, init, obstacles};
 use crate::backend::{ENDING_SIGNALS, Exit, Outcome};
 use crate::error::Result;
 use crate::sys::inherited;
@@ -48,7 +48,7 @@ fn start_and_wait(launch: &Launch, callers_mask: Set) -> Result<Outcome, Failure
             init::main(launch, &inits_end, &mut stack, callers_mask)
         })
     };
-    let init = when_there_is_room(start, || advice::forbidden_namespace().is_none())
+    let init = when_there_is_room(start, || obstacles::forbidden_namespace().is_none())
         .during(Step::Namespaces)?;
     drop(inits_end);
 
@@ -123,7 +123,7 @@ impl Supervisor<'_> {
     /// `None` if init ended without a word.
     fn follow(&mut self) -> Result<Option<Exit>, Failure> {
         if let Role::Tool = self.launch.role {
-            self.let_go_of_streams().during(Step::Processes)?;
+            let_go_of_streams(self.launch.plan).during(Step::Processes)?;
         }
         let signals = signal::watch(PASSED_ON).during(Step::Processes)?;
         loop {
@@ -144,7 +144,7 @@ impl Supervisor<'_> {
                 Report::Exited { code } => return Ok(Some(Exit::Code(code))),
                 Report::Killed { signal } => return Ok(Some(Exit::Signal(signal))),
                 Report::Failed(failure) => return Err(failure),
-                Report::Crowded if advice::forbidden_namespace().is_some() => {
+                Report::Crowded if obstacles::forbidden_namespace().is_some() => {
                     return Err(Failure::new(Step::Namespaces, Errno::NOSPC));
                 }
                 Report::Crowded | Report::Continued => {}
@@ -153,15 +153,6 @@ impl Supervisor<'_> {
                 Report::Stopped { signal } => self.stop(signal).during(Step::Processes)?,
             }
         }
-    }
-
-    /// When the tool closes a pipe, the other end must notice.
-    fn let_go_of_streams(&self) -> rustix::io::Result<()> {
-        let null = rustix::fs::open(c"/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())?;
-        let extras = self.launch.plan.descriptors.iter().copied();
-        (0..2)
-            .chain(extras)
-            .try_for_each(|fd| process::replace_inherited(fd, null.as_fd()))
     }
 
     fn pass_on(&mut self, Arrival { signal, code, .. }: Arrival) {
@@ -227,6 +218,14 @@ impl Supervisor<'_> {
             let _ = rustix::termios::tcsetpgrp(terminal, rustix::process::getpgrp());
         }
     }
+}
+
+/// When the tool closes a pipe, the other end must notice.
+pub fn let_go_of_streams(plan: &crate::plan::Plan) -> rustix::io::Result<()> {
+    let null = rustix::fs::open(c"/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())?;
+    (0..2)
+        .chain(plan.descriptors.iter().copied())
+        .try_for_each(|fd| process::replace_inherited(fd, null.as_fd()))
 }
 
 pub fn is_foreground_on(terminal: BorrowedFd) -> bool {

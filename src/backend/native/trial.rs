@@ -1,0 +1,48 @@
+//! Finds out whether this machine allows the sandbox, by making one.
+
+use std::os::fd::AsFd;
+
+use super::Kernel;
+use crate::backend::Role;
+use crate::error::{Result, Status};
+use crate::origin::Origin;
+use crate::plan::{Access, Content, Kind, Network, Plan, Root, User};
+
+/// Takes every step of a real start, since a machine may refuse any of them. There is no command.
+pub fn trial(kernel: Kernel) -> Result<()> {
+    let mut plan = Plan {
+        root: Root::Empty,
+        mounts: Default::default(),
+        cwd: "/".into(),
+        command: vec![Origin::Default.with("".into())],
+        env: Default::default(),
+        user: User {
+            uid: rustix::process::geteuid().as_raw(),
+            gid: rustix::process::getegid().as_raw(),
+        },
+        network: Network::Private(Default::default()),
+        filter: Default::default(),
+        capabilities: Vec::new(),
+        descriptors: Vec::new(),
+        discarded: Vec::new(),
+    };
+    let null = Content::Host {
+        path: "/dev/null".into(),
+        kind: Kind::File,
+        access: Access::Device,
+    };
+    for (target, content) in [
+        ("/dev/null", null),
+        ("/dev/pts", Content::Pts),
+        ("/proc", Content::Proc { writable: false }),
+        ("/tmp", Content::Scratch { listable: true }),
+    ] {
+        plan.mounts.set(target, content, Origin::Default, "a trial");
+    }
+    let stderr = std::io::stderr();
+    let output = stderr.as_fd();
+    match super::run(&plan, kernel, Role::Step { output }) {
+        Err(error) if error.status() != Status::NotFound => Err(error),
+        _ => Ok(()),
+    }
+}
