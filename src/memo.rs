@@ -81,7 +81,7 @@ fn checksum(bytes: &[u8]) -> u64 {
 }
 
 /// What changes whenever a file's content, or a folder's list of names, does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stamp {
     pub device: u64,
     inode: u64,

@@ -30,6 +30,7 @@ use std::path::Path;
 
 pub use arguments::paths_in;
 use draft::Draft;
+pub use host_network::PROXY_VARIABLES;
 pub use protected::is_sample;
 pub use system::DEFAULT_PATH;
 

@@ -102,12 +102,18 @@ fn places_to_write(draft: &mut Draft, scratch: &Path) {
 
 /// Whether a file must not be given to a build. `file` is free of symlinks.
 pub fn is_secret(file: &Path, protection: &Protection, dirs: &Dirs) -> bool {
-    secret_test(protection, dirs)(file)
+    secret_test(file, protection, dirs)(file)
 }
 
-/// The same, for many files.
-pub fn secret_test(protection: &Protection, dirs: &Dirs) -> impl Fn(&Path) -> bool + use<> {
+/// The same, for many files at or below `top`.
+pub fn secret_test(
+    top: &Path,
+    protection: &Protection,
+    dirs: &Dirs,
+) -> impl Fn(&Path) -> bool + use<> {
     let home = dirs.home.as_ref().and_then(|home| home.canonicalize().ok());
-    let secrets = Secrets::new(protection, dirs, home.as_deref());
+    let mut secrets = Secrets::new(protection, dirs, home.as_deref());
+    let is_related = |end: &Path| end.starts_with(top) || top.starts_with(end);
+    secrets.dotfiles.retain(|dotfile| is_related(&dotfile.end));
     move |file| secrets.covers(file) || secrets.is_project_file(file)
 }

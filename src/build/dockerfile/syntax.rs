@@ -5,7 +5,6 @@ use std::iter::Peekable;
 use super::words;
 use crate::error::{Context, Error, Result};
 
-pub const DEFAULT_ESCAPE: char = '\\';
 /// The values of `# syntax=` that mean the language of this module, less any tag.
 const FRONTENDS: [&str; 2] = ["docker/dockerfile", "docker/dockerfile-upstream"];
 
@@ -66,7 +65,7 @@ pub fn first_word(text: &str) -> (&str, &str) {
 
 /// Reads the `# name=value` lines at the very top, and gives the escape character.
 fn directives<'a>(lines: &mut Peekable<impl Iterator<Item = (usize, &'a str)>>) -> Result<char> {
-    let mut escape = DEFAULT_ESCAPE;
+    let mut escape = '\\';
     while let Some((line, text)) = lines.peek()
         && let Some(comment) = text.trim_start().strip_prefix('#')
         && let Some((name, value)) = comment.split_once('=')
@@ -163,6 +162,10 @@ fn document<'a>(marker: &str, lines: &mut impl Iterator<Item = &'a str>) -> Resu
 }
 
 impl Statement {
+    pub fn place(&self) -> String {
+        format!("line {}", self.line)
+    }
+
     /// `start`, then the here-documents as a shell would read them.
     pub fn with_documents(&self, start: &str) -> String {
         let ending = |document: &Document| format!("\n{}{}", document.text, document.name);

@@ -1,6 +1,7 @@
 //! Quotes, escapes and variables in an instruction's words.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::iter::Peekable;
 use std::str::Chars;
 
@@ -34,7 +35,7 @@ pub fn split(mut text: &str, escape: char) -> impl Iterator<Item = &str> {
 }
 
 pub struct Scope<'a> {
-    pub value_of: &'a dyn Fn(&str) -> Option<&'a str>,
+    pub variables: BTreeMap<&'a str, &'a str>,
     pub escape: char,
     /// What has been used of [`MOST_BYTES`].
     pub spent: &'a Cell<usize>,
@@ -58,7 +59,17 @@ impl Scope<'_> {
         Ok(self.until(&[], Within::Word, input, 0)?.0)
     }
 
-    /// The same for a here-document, where quotes are text.
+    /// A word that must not come out empty. `what` it is goes in the message.
+    pub fn filled(&self, text: &str, what: &str) -> Result<String> {
+        match self.word(text)? {
+            word if !word.is_empty() => Ok(word),
+            _ if text.contains('$') => Err(Error::new(format!("{what}, {text}, is empty"))
+                .hint("give the variable a value, with an ARG that is in force here")),
+            _ => Err(Error::new(format!("{what} is empty"))),
+        }
+    }
+
+    /// For a here-document, where quotes are text.
     pub fn document(&self, text: &str) -> Result<String> {
         let input = &mut text.chars().peekable();
         Ok(self.until(&[], Within::Document, input, 0)?.0)
@@ -109,14 +120,18 @@ impl Scope<'_> {
     fn variable(&self, input: &mut Input, depth: usize) -> Result<String> {
         let has_braces = input.next_if_eq(&'{').is_some();
         let name = name(input);
-        let value = (self.value_of)(&name);
+        let value = self.variables.get(&*name).copied();
         let text = match (has_braces, name.is_empty()) {
             (false, true) => return Ok("$".into()),
             (false, false) => value.unwrap_or_default().into(),
             (true, true) => return Err(Error::new("${ has to be followed by a variable's name")),
             (true, false) => self.modify(&name, value, input, depth)?,
         };
-        self.spent.set(self.spent.get() + text.len());
+        self.spend(text.len()).map(|()| text)
+    }
+
+    pub fn spend(&self, bytes: usize) -> Result<()> {
+        self.spent.set(self.spent.get() + bytes);
         if self.spent.get() > MOST_BYTES {
             let cause = format!(
                 "variables add up past the limit of {} MiB",
@@ -124,7 +139,7 @@ impl Scope<'_> {
             );
             return Err(Error::new(cause));
         }
-        Ok(text)
+        Ok(())
     }
 
     /// What follows `${NAME`.
