@@ -141,6 +141,19 @@ pub fn replace_inherited(number: RawFd, fd: BorrowedFd) -> Result<()> {
     unsafe { syscall!(dup3, fd.as_raw_fd(), number, 0) }.map(drop)
 }
 
+/// Moves this process into the network namespace that `socket` was made in.
+pub fn join_network_of(socket: BorrowedFd) -> Result<()> {
+    use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+
+    const SIOCGSKNS: c_int = 0x894c;
+    // SAFETY: the request takes no memory, and gives a new descriptor that nothing else owns.
+    let network = unsafe {
+        OwnedFd::from_raw_fd(syscall!(ioctl, socket.as_raw_fd(), SIOCGSKNS, 0)? as RawFd)
+    };
+    let kind = rustix::thread::LinkNameSpaceType::Network;
+    rustix::thread::move_into_link_name_space(network.as_fd(), Some(kind))
+}
+
 /// Brings up `lo` in this process's network namespace.
 pub fn raise_loopback() -> Result<()> {
     use rustix::net::{AddressFamily, SocketFlags, SocketType};

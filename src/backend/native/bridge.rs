@@ -5,21 +5,26 @@ use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Mutex;
 
+use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, Shutdown};
+use rustix::process::{Pid, PidfdFlags};
 
 use super::mounting::write_whole;
 use super::wire::Channel;
 use crate::error::{Context, Result};
 use crate::net::relay::{self, Inside, Relay};
 use crate::plan::{Network, Plan};
+use crate::sys::process;
 use crate::ui;
 
 pub struct Bridge {
     outlets: Vec<SocketAddr>,
     /// Whether the tool, which has no capabilities, is to listen on a port below 1024.
     needs_low_ports: bool,
+    /// For a socket of the new network, from the tool's process to init.
+    handover: (Channel, Channel),
     inits_end: Channel,
     /// Until the supervisor starts it.
     relay: Mutex<Option<(Relay, RelaysEnd)>>,
@@ -47,7 +52,8 @@ impl Bridge {
                 asked.inner
             ));
         }
-        let (inits_end, relays_end) = Channel::pair().context(|| "cannot start the relay")?;
+        let action = || "cannot start the relay";
+        let (inits_end, relays_end) = Channel::pair().context(action)?;
         Ok(Some(Self {
             outlets: links
                 .outlets
@@ -55,16 +61,46 @@ impl Bridge {
                 .map(|outlet| outlet.value.address)
                 .collect(),
             needs_low_ports: links.published.iter().any(|port| port.value.inner < 1024),
+            handover: Channel::pair().context(action)?,
             inits_end,
             relay: Mutex::new(Some((relay, RelaysEnd(relays_end)))),
         }))
     }
 
-    /// In init, with loopback up, before the tool starts.
-    pub fn open_inside(&self) -> rustix::io::Result<()> {
-        if self.needs_low_ports {
-            let setting = c"/proc/sys/net/ipv4/ip_unprivileged_port_start";
-            let file = rustix::fs::open(setting, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
+    /// In the tool's process, with loopback up.
+    pub fn share_network(&self) -> rustix::io::Result<()> {
+        let socket = relay::socket(AddressFamily::INET)?;
+        self.handover.0.send_with(0, &[socket.as_fd()])
+    }
+
+    /// In init, before the mounts hide them. `None` if none has to change.
+    pub fn kernel_settings(&self) -> Option<rustix::io::Result<OwnedFd>> {
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let open = || rustix::fs::open(c"/proc/sys", flags, Mode::empty());
+        self.needs_low_ports.then(open)
+    }
+
+    /// In init, before the tool starts. It joins the network only now, so that making that overlaps
+    /// with the mounts.
+    pub fn open_inside(
+        &self,
+        tool: Pid,
+        kernel_settings: Option<rustix::io::Result<OwnedFd>>,
+    ) -> rustix::io::Result<()> {
+        let tool = rustix::process::pidfd_open(tool, PidfdFlags::empty())?;
+        let mut polled = [self.handover.1.as_fd(), tool.as_fd()]
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, None))?;
+        if polled[0].revents().is_empty() {
+            return Err(Errno::SRCH);
+        }
+        let socket = self.handover.1.receive::<i32>()?.and_then(|(_, fd)| fd);
+        process::join_network_of(socket.ok_or(Errno::MFILE)?.as_fd())?;
+
+        if let Some(settings) = kernel_settings {
+            let setting = c"net/ipv4/ip_unprivileged_port_start";
+            let flags = OFlags::WRONLY | OFlags::CLOEXEC;
+            let file = rustix::fs::openat(settings?, setting, flags, Mode::empty())?;
             write_whole(file, b"0")?;
         }
         self.outlets

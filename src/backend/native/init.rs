@@ -59,11 +59,11 @@ pub fn main(launch: &Launch, channel: &Channel, stack: &mut Stack, callers_mask:
                 forget_early_signals();
                 map_ids(launch, &own).during(Step::IdMap)?;
                 allow_own_streams(launch, ruleset).during(Step::Landlock)?;
-                if let Some(bridge) = &launch.bridge {
-                    process::raise_loopback().during(Step::Loopback)?;
-                    bridge.open_inside().during(Step::Relay)?;
-                }
+                let settings = launch.bridge.as_ref().and_then(Bridge::kernel_settings);
                 mounting::build_root(&launch.operations, ruleset)?;
+                if let Some(bridge) = &launch.bridge {
+                    bridge.open_inside(tool, settings).during(Step::Relay)?;
+                }
                 for (path, size) in &launch.discarded {
                     size.store(size_of(path), Relaxed);
                 }

@@ -25,7 +25,6 @@ pub struct Launch<'a> {
     pub plan: &'a Plan,
     pub kernel: Kernel,
     pub role: Role<'a>,
-    /// With one, init makes the network namespace, since it has to be inside.
     pub bridge: Option<Bridge>,
     /// The files in `/proc/self` that set up the user namespace, with their contents, in order.
     pub id_maps: [(&'static std::ffi::CStr, String); 3],
@@ -57,10 +56,7 @@ impl<'a> Launch<'a> {
         let (uid, gid) = (rustix::process::geteuid(), rustix::process::getegid());
         let mut late_namespaces = UnshareFlags::NEWIPC | UnshareFlags::NEWUTS;
         let bridge = Bridge::prepare(plan)?;
-        late_namespaces.set(
-            UnshareFlags::NEWNET,
-            plan.network != Network::Host && bridge.is_none(),
-        );
+        late_namespaces.set(UnshareFlags::NEWNET, plan.network != Network::Host);
         let env = plan.env.iter().map(|(name, value)| {
             let entry = [name.as_bytes(), b"=", value.value.as_bytes()].concat();
             CString::new(entry).map_err(|_| {

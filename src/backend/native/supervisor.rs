@@ -38,11 +38,10 @@ pub fn supervise(launch: &Launch) -> Result<Outcome> {
 fn start_and_wait(launch: &Launch, callers_mask: Set) -> Result<Outcome, Failure> {
     let (channel, inits_end) = Channel::pair().during(Step::Processes)?;
     let mut stack = Stack::default();
-    let mut namespaces = UnshareFlags::NEWUSER
+    let namespaces = UnshareFlags::NEWUSER
         | UnshareFlags::NEWPID
         | UnshareFlags::NEWNS
         | UnshareFlags::NEWCGROUP;
-    namespaces.set(UnshareFlags::NEWNET, launch.bridge.is_some());
     let start = || {
         process::fork_into(namespaces, || {
             init::main(launch, &inits_end, &mut stack, callers_mask)

@@ -74,6 +74,9 @@ impl Tool<'_> {
         if namespaces.contains(UnshareFlags::NEWNET) {
             process::raise_loopback().during(Step::Loopback)?;
         }
+        if let Some(bridge) = &self.launch.bridge {
+            bridge.share_network().during(Step::Relay)?;
+        }
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, UdpSocket};
 use std::time::Duration;
 
 use rustix::io::Errno;
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::task::JoinSet;
 
 use super::stream::within;
@@ -155,7 +155,7 @@ pub async fn connect(addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
     let mut failure = io::Error::from(ErrorKind::HostUnreachable);
     loop {
         if let Some(address) = untried.next() {
-            attempts.spawn(TcpStream::connect(address));
+            attempts.spawn(attempt(address));
         }
         let attempt = tokio::select! {
             attempt = attempts.join_next() => attempt,
@@ -170,6 +170,16 @@ pub async fn connect(addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
             Err(cause) => failure = cause,
         }
     }
+}
+
+async fn attempt(address: SocketAddr) -> io::Result<TcpStream> {
+    if !address.ip().is_loopback() {
+        return TcpStream::connect(address).await;
+    }
+    let socket = super::socket(super::family_of(address))?;
+    TcpSocket::from_std_stream(socket.into())
+        .connect(address)
+        .await
 }
 
 #[cfg(test)]

@@ -80,10 +80,13 @@ enum Purpose {
     Outlet(Service),
 }
 
-/// It does not allocate, and neither does [`listen`].
+/// A socket for use on loopback. It does not allocate, and neither does [`listen`].
 pub fn socket(family: AddressFamily) -> rustix::io::Result<OwnedFd> {
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-    rustix::net::socket_with(family, SocketType::STREAM, flags, None)
+    let socket = rustix::net::socket_with(family, SocketType::STREAM, flags, None)?;
+    // Where BBR is the default, it would pace each packet with a timer. A refusal only costs speed.
+    let _ = rustix::net::sockopt::set_tcp_congestion(&socket, "reno");
+    Ok(socket)
 }
 
 pub fn listen(address: SocketAddr) -> rustix::io::Result<OwnedFd> {
