@@ -139,6 +139,10 @@ fn is_own(address: SocketAddr) -> bool {
 pub async fn resolve(to: &Destination) -> io::Result<Vec<SocketAddr>> {
     match &to.host {
         Host::Address(address) => Ok(vec![(*address, to.port).into()]),
+        // Not every hosts file has it, and a name server must not decide what it means.
+        Host::Name(_) if to.host.is_loopback() => {
+            Ok(Host::LOCALHOST.map(|ip| (ip, to.port).into()).into())
+        }
         Host::Name(name) => {
             crate::sys::entry::use_built_in_resolver();
             let found = tokio::net::lookup_host((name.as_str(), to.port)).await?;

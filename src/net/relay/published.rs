@@ -1,7 +1,7 @@
 //! Ports of the sandbox on the host's loopback.
 
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
@@ -11,13 +11,10 @@ use super::{Shared, family_of, listen, stream};
 use crate::error::{Error, Result};
 use crate::grants::Publish;
 use crate::origin::Sourced;
+use crate::plan::Host;
 
 /// How long a client is kept waiting for a tool that is starting, or restarting.
 const PATIENCE: Duration = Duration::from_secs(30);
-const LOOPBACKS: [IpAddr; 2] = [
-    IpAddr::V4(Ipv4Addr::LOCALHOST),
-    IpAddr::V6(Ipv6Addr::LOCALHOST),
-];
 
 pub fn bind(ports: &[Sourced<Publish>]) -> Result<Vec<(Publish, TcpListener)>> {
     let mut ports = ports.to_vec();
@@ -60,7 +57,7 @@ pub async fn attend(shared: &Shared, outer: &TcpStream, port: u16) -> io::Result
 async fn reach(shared: &Shared, port: u16) -> io::Result<TcpStream> {
     let start = Instant::now();
     while start.elapsed() < PATIENCE {
-        for address in LOOPBACKS {
+        for address in Host::LOCALHOST {
             if let Ok(inner) = connect(shared, (address, port).into()).await {
                 return Ok(inner);
             }

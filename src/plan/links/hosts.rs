@@ -1,7 +1,7 @@
 //! Hosts in their one spelling, and the rules that allow them.
 
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 
 use crate::error::Error;
@@ -44,6 +44,12 @@ pub enum Reach {
 }
 
 impl Host {
+    /// The addresses of `localhost`. Programs differ in which of them they use.
+    pub const LOCALHOST: [IpAddr; 2] = [
+        IpAddr::V4(Ipv4Addr::LOCALHOST),
+        IpAddr::V6(Ipv6Addr::LOCALHOST),
+    ];
+
     /// Reads it as a URL's host, so `0x7f.1` is an address. IPv6 needs no brackets.
     pub fn parse(text: &str) -> Option<Self> {
         // Far more than any name needs, in any script.

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use super::{Draft, LOCALHOST, has_outlet_on, is_published};
+use super::{Draft, has_outlet_on, is_published};
 use crate::origin::Sourced;
 use crate::plan::{Destination, Host, Links, Network, Outlet, Pattern, Reach, Service};
 use crate::policy::host_network::PROXY_VARIABLES;
@@ -71,7 +71,7 @@ fn open_exact_hosts(draft: &mut Draft, links: &mut Links) {
         };
         let addresses = match host {
             _ if host.is_loopback() && rule.reach == Reach::Public => continue,
-            Host::Name(_) if host.is_loopback() => LOCALHOST.to_vec(),
+            Host::Name(_) if host.is_loopback() => Host::LOCALHOST.to_vec(),
             Host::Address(address) if host.is_loopback() => vec![*address],
             Host::Address(_) => continue,
             Host::Name(name) => vec![stand_in(draft, &mut names, name)],

@@ -4,8 +4,6 @@ mod allowed;
 mod presets;
 mod under_net;
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-
 pub use allowed::keep_proxy;
 pub use under_net::narrow_net;
 
@@ -14,12 +12,6 @@ use crate::error::{Error, Result};
 use crate::grants::Forward;
 use crate::origin::{Origin, Sourced};
 use crate::plan::{Destination, Host, Links, Network, Outlet, Service};
-
-/// Programs differ in which of these they take `localhost` to be.
-const LOCALHOST: [IpAddr; 2] = [
-    IpAddr::V4(Ipv4Addr::LOCALHOST),
-    IpAddr::V6(Ipv6Addr::LOCALHOST),
-];
 
 pub fn grant(draft: &mut Draft) -> Result<()> {
     let grants = draft.inputs.grants;
@@ -94,7 +86,7 @@ fn add_forward(links: &mut Links, forward: &Sourced<Forward>) -> Result<()> {
             "--forward PORT:{to} puts the service on another port"
         )));
     }
-    links.outlets.extend(LOCALHOST.map(|address| {
+    links.outlets.extend(Host::LOCALHOST.map(|address| {
         forward.origin.with(Outlet {
             address: (address, port).into(),
             service: Service::Forward(to.clone()),

@@ -95,3 +95,26 @@ except ConnectionResetError:
             .contains("hello")
     );
 }
+
+#[test]
+fn a_peer_that_stops_reading_delays_the_end_only_briefly_and_the_loss_is_told() {
+    let world = World::new();
+    world.fixture.write(
+        "flood.py",
+        r#"
+import socket, sys
+if sys.argv[1:]:
+    import subprocess
+    never_accepted = socket.create_server(("127.0.0.1", 7000))
+    sys.exit(subprocess.call(sys.argv[1:]))
+peer = socket.create_connection(("127.0.0.1", 7000), 0.5)
+try:
+    while True:
+        peer.sendall(bytes(1 << 16))
+except TimeoutError:
+    pass
+"#,
+    );
+    let ended = world.run("/usr/bin/python3 flood.py boks --forward 7000 python3 flood.py");
+    ended.fails(0, &["did not take the last of what the tool sent"]);
+}

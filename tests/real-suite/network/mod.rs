@@ -4,7 +4,7 @@ mod clients;
 mod packages;
 mod remote;
 
-use crate::support::registry::real;
+use crate::support::registry::{index, real};
 use crate::support::{Fixture, Outcome, Run};
 
 /// An account with real tools, and a site that is served under each of some names.
@@ -14,6 +14,8 @@ struct World {
 
 impl World {
     fn new() -> Self {
+        static SERVED: std::sync::Once = std::sync::Once::new();
+        SERVED.call_once(|| index::serve("languages", "languages:latest", &[]));
         let fixture = real::account();
         let entry = |image: &str, name: &str| {
             let image = real::reference(&format!("{image}:latest"));

@@ -125,9 +125,6 @@ fn apt_downloads_from_the_hosts_mirror() {
     let said = world.run(&format!(
         "probe unshare then mount ../apt /etc/apt none bind then exec {update}"
     ));
-    assert!(said.stdout.contains("a.test"), "{said:?}");
-    let fetched = world
-        .fixture
-        .read("lists/a.test_debian_dists_bookworm_Release");
-    assert!(fetched.starts_with("Suite: bookworm"), "{said:?}");
+    let fetched = "http://a.test/debian bookworm Release [33 B]";
+    assert!(said.stdout.contains(fetched), "{said:?}");
 }
