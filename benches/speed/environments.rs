@@ -104,7 +104,7 @@ fn builds(fixture: &Fixture) {
     compare(fixture, "apt ripgrep", "a", || {
         let prepare = format!(
             "rm -rf {copy}; cp -a --no-preserve=ownership {image} {copy}; cp /etc/resolv.conf /etc/hosts {copy}/etc
-             mknod -m 666 {copy}/dev/null c 1 3; sync -f {copy}"
+             rm -f {copy}/dev/null; mknod -m 666 {copy}/dev/null c 1 3; sync -f {copy}"
         );
         as_root(prepare).run().ok();
         as_root(format!(

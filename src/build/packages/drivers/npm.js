@@ -1,13 +1,11 @@
 // Installs the arguments and /boks/input/package.json into the work directory.
 const fs = require("fs");
-const { spawnSync } = require("child_process");
+
+const beside = require("path").join(process.execPath, "../npm");
+if (!fs.existsSync(beside)) process.exit(86);
+const npm = fs.realpathSync(beside);
 
 const read = (path) => (fs.existsSync(path) ? JSON.parse(fs.readFileSync(path, "utf8")) : undefined);
-const npm = (...words) => {
-  const { error, status } = spawnSync("npm", words, { stdio: "inherit" });
-  if (status !== 0) process.exit(error && error.code === "ENOENT" ? 86 : 1);
-};
-
 const recorded = read("/boks/input/recorded");
 const names = recorded ? [] : process.argv.slice(1);
 const { manifest, lock } = recorded || {
@@ -15,12 +13,14 @@ const { manifest, lock } = recorded || {
   lock: read("/boks/input/package-lock.json"),
 };
 fs.writeFileSync("package.json", JSON.stringify(manifest));
-if (lock) {
-  fs.writeFileSync("package-lock.json", JSON.stringify(lock));
-  npm("ci");
-}
-if (!lock || names.length > 0) npm("install", "--", ...names);
+if (lock) fs.writeFileSync("package-lock.json", JSON.stringify(lock));
 
-fs.mkdirSync("node_modules", { recursive: true });
-const versions = { manifest: read("package.json"), lock: read("package-lock.json") };
-fs.writeFileSync("versions", JSON.stringify(versions));
+process.on("exit", () => {
+  fs.mkdirSync("node_modules", { recursive: true });
+  const versions = { manifest: read("package.json"), lock: read("package-lock.json") };
+  fs.writeFileSync("versions", JSON.stringify(versions));
+});
+// In this process, since starting another would add a fifth to a small install.
+const command = lock && names.length === 0 ? ["ci"] : ["install", "--", ...names];
+process.argv = [process.execPath, npm, ...command];
+require("module").runMain(npm);
