@@ -39,24 +39,25 @@ pub fn accommodate(
         return Ok(());
     }
     let packages = provider::folder(Provider::Pip).expect("pip installs into a folder");
+    let grants = &resolved.grants;
+    let kept = grants.dotfiles.iter().map(|dotfile| &dotfile.value.path);
+    let mut kept = kept.chain(grants.caches.iter().map(|cache| &cache.value));
+    let keeps_user_folder = kept.any(|folder| folder == Path::new(".local"));
+    if !keeps_user_folder {
+        // Finding the root read-only, pip turns to the user's folder. That has to fail too.
+        let user_base = Origin::Default.with(("PYTHONUSERBASE".into(), packages.into()));
+        base.env.insert(0, user_base);
+    }
     let has_packages = base.mounts.get(packages).is_some();
     if !has_packages && let Some(folder) = virtual_environment(base, dirs, cwd) {
         let line = format!("the virtual environment {}", folder.display());
         ground.additions.push(Origin::Default.with(line));
         activate(folder, resolved, base, cwd);
-        return Ok(());
-    }
-    let grants = &resolved.grants;
-    let kept = grants.dotfiles.iter().map(|dotfile| &dotfile.value.path);
-    let mut kept = kept.chain(grants.caches.iter().map(|cache| &cache.value));
-    if kept.any(|folder| folder == Path::new(".local")) {
-        return Ok(());
-    }
-    // Finding the root read-only, pip turns to the user's folder. That has to fail too.
-    let user_base = Origin::Default.with(("PYTHONUSERBASE".into(), packages.into()));
-    base.env.insert(0, user_base);
-    let is_image = base.root.tree().is_some();
-    if intent == Intent::Run && is_image && pip_args.is_some_and(installs_in_place) {
+    } else if intent == Intent::Run
+        && base.root.tree().is_some()
+        && !keeps_user_folder
+        && pip_args.is_some_and(installs_in_place)
+    {
         return Err(Error::new(
             "cannot run pip install: the packages would vanish with the sandbox",
         )
@@ -159,6 +160,11 @@ fn activate(folder: PathBuf, resolved: &Resolved, base: &mut Base, cwd: &Path) {
         };
         let purpose = "the virtual environment";
         base.mounts.set(&folder, content, Origin::Default, purpose);
+    }
+    // uv makes environments with no pip of their own.
+    if resolved.as_tool().family() == "pip" && !folder.join("bin/pip").exists() {
+        let python = ("PIP_PYTHON".into(), folder.join("bin/python").into());
+        base.env.push(Origin::Default.with(python));
     }
     base.path_first.insert(0, folder.join("bin"));
     base.env

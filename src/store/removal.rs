@@ -20,6 +20,7 @@ pub fn remove_tree(top: &Path) -> io::Result<()> {
 /// does with its module cache.
 pub fn unshared_bytes(top: &Path) -> u64 {
     let (mut bytes, mut pending) = (0, vec![top.to_owned()]);
+    let mut names_seen = std::collections::BTreeMap::new();
     while let Some(path) = pending.pop() {
         let Ok(meta) = path.symlink_metadata() else {
             continue;
@@ -31,7 +32,11 @@ pub fn unshared_bytes(top: &Path) -> u64 {
             let children = fs::read_dir(&path).into_iter().flatten().flatten();
             pending.extend(children.map(|child| child.path()));
         }
-        if meta.is_dir() || meta.nlink() == 1 {
+        let has_all_names = |seen: &mut u64| {
+            *seen += 1;
+            *seen == meta.nlink()
+        };
+        if meta.is_dir() || has_all_names(names_seen.entry(meta.ino()).or_default()) {
             bytes += meta.blocks() * 512;
         }
     }

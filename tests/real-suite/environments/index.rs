@@ -108,6 +108,10 @@ fn pip_installs_only_where_it_lasts_and_python_finds_it_there() {
     )
     .ok();
 
+    let without_pip = "boks --cap rw python -m venv --clear --without-pip .venv
+                       boks pip install -q iniconfig; boks python -c 'import iniconfig'";
+    sh(&fixture, without_pip).ok();
+
     // One that another Python made is left alone.
     sh(
         &fixture,

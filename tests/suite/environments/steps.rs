@@ -210,3 +210,38 @@ fn cleaning_removes_environments_that_are_not_in_use_and_keeps_images() {
     scene.configure("", "");
     scene.sh("--offline sh", ":").run().ok();
 }
+
+#[test]
+fn a_store_that_cannot_hold_an_overlay_builds_on_a_copy() {
+    let no_attributes = |_: &Scene| format!("refuse-call {} {}", libc::SYS_setxattr, libc::ENOTSUP);
+    let on_an_overlay = |scene: &Scene| {
+        let [lower, upper, work] = ["lower", "upper", "work"].map(|name| scene.fixture.mkdir(name));
+        let store = scene.fixture.mkdir(scene.fixture.store());
+        let [store, lower, upper, work] =
+            [&store, &lower, &upper, &work].map(|path| path.display());
+        format!(
+            "unshare then mount none {store} overlay lowerdir={lower},upperdir={upper},workdir={work},userxattr"
+        )
+    };
+    for setting in [&no_attributes as &dyn Fn(&Scene) -> String, &on_an_overlay] {
+        let scene = Scene::new();
+        scene.change_root("cd /data; rm -r old; mkdir old; cat /proc/mounts >kept");
+        let run = scene.sh("sh", "ls /data/old; read -r root </data/kept; echo $root");
+        let steps = format!("{} then exec", setting(&scene));
+        let printed = scene.fixture.after(&steps, &run).run().ok();
+        assert!(
+            printed.contains(" / ") && !printed.contains("/proc/image"),
+            "{printed}"
+        );
+        assert_eq!(printed.lines().count(), 1);
+    }
+    let scene = Scene::new();
+    scene.change_root("cat /proc/mounts >/data/kept");
+    assert!(
+        scene
+            .sh("sh", "cat /data/kept")
+            .run()
+            .ok()
+            .contains("lowerdir=/proc/image")
+    );
+}
