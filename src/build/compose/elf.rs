@@ -274,7 +274,9 @@ impl<'a> Elf<'a> {
         let base = first.address.checked_sub(first.offset)?;
         let mut end = self.bytes.len() as u64;
         for load in self.of_kind(PT_LOAD) {
-            let in_memory = load.address.checked_add(load.memory_size)?;
+            let in_memory = load
+                .address
+                .checked_add(load.memory_size.max(load.file_size))?;
             end = end.max(in_memory.checked_sub(base)?);
         }
         (end < LARGEST_IMAGE && base < 1 << 56).then(|| (base, end.next_multiple_of(ALIGNMENT)))
