@@ -23,5 +23,7 @@ pub mod small_file;
 pub mod store;
 pub mod symlinks;
 pub mod sys;
+pub mod terminal;
 pub mod tools;
 pub mod ui;
+pub mod workspace;

@@ -10,6 +10,7 @@ mod pull;
 mod running;
 mod start;
 mod timing;
+mod workspaces;
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -30,6 +31,7 @@ fn main() {
         ("pull", pull::report),
         ("environments", environments::report),
         ("network", network::report),
+        ("workspaces", workspaces::report),
     ];
     for (name, report) in sections {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {

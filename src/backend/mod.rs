@@ -3,6 +3,7 @@
 mod attend;
 #[cfg(target_os = "linux")]
 pub mod landlock;
+pub mod lasting;
 mod locate;
 #[cfg(target_os = "linux")]
 pub mod native;

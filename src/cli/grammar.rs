@@ -24,7 +24,7 @@ BOKS_ARGS holds options that apply before the command line's, and to shims too."
     args_override_self = true,
     override_usage = "boks [OPTIONS] TOOL[@VERSION][:PACKAGE,...] [ARGS]...\n       boks VERB",
     after_help = EXAMPLES,
-    group = ArgGroup::new("has_json").args(["doctor", "explain", "list"]),
+    group = ArgGroup::new("has_json").args(["doctor", "explain", "list", "workspace"]),
 )]
 pub struct CommandLine {
     /// The tool, then its arguments, which reach it unchanged
@@ -73,6 +73,9 @@ pub struct Verb {
     /// Withdraw that approval
     #[arg(long, conflicts_with = "words")]
     pub untrust: bool,
+    /// Manage this worktree's long-lived sandbox; `boks -w help` lists its verbs
+    #[arg(short, long)]
+    pub workspace: bool,
     /// Probe this machine: which backend and guarantees it gets, and what to fix
     #[arg(long, conflicts_with = "words")]
     pub doctor: bool,

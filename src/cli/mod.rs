@@ -9,6 +9,7 @@ mod list;
 mod prune;
 mod pull;
 mod trust;
+mod workspace;
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -39,11 +40,16 @@ pub fn main() -> Exit {
 
 fn dispatch(argv: &[OsString]) -> Result<Exit> {
     if let Some(name) = argv.first().and_then(|argv0| shims::name_in(argv0)) {
-        return run::run(Request {
-            tool: shims::spec_of(name, &Dirs::from_env()?)?,
-            args: argv[1..].to_vec(),
-            options: options(Flags::default())?,
-        });
+        let (dirs, options) = (Dirs::from_env()?, options(Flags::default())?);
+        let (tool, args) = (shims::spec_of(name, &dirs)?, argv[1..].to_vec());
+        return match workspace::intercept(&tool.name, &args, &options, &dirs)? {
+            Some(exit) => Ok(exit),
+            None => run::run(Request {
+                tool,
+                args,
+                options,
+            }),
+        };
     }
     if let Some((flags, words)) = argv.get(1..).and_then(Flags::skim) {
         return run::run(request(words, options(flags)?)?);
@@ -81,6 +87,8 @@ fn perform(
         install::install(&some_tools(listed, "--install")?, &options)?;
     } else if let Some(listed) = verb.uninstall {
         install::uninstall(&some_tools(listed, "--uninstall")?)?;
+    } else if verb.workspace {
+        return workspace::perform(&words, &options, json);
     } else if verb.trust {
         trust::trust()?;
     } else if verb.untrust {

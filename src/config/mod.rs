@@ -1,5 +1,6 @@
 //! `boks.toml` and `.boksrc` as types.
 
+pub mod devcontainer;
 pub mod dotenv;
 pub mod entry;
 pub mod file;
@@ -11,3 +12,4 @@ mod schema;
 pub mod spec;
 pub mod user;
 pub mod values;
+pub mod workspace;

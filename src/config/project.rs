@@ -10,6 +10,7 @@ use super::entry::{BySubcommand, Entry};
 use super::mistake;
 use super::spec::{PackageFile, ToolSpec};
 use super::values::{DotfileEntry, Parsed, Text, ToolName, VariableName};
+use super::workspace::Workspace;
 use crate::error::{Error, Result};
 use crate::grants::{Capability, Publish};
 
@@ -24,6 +25,8 @@ pub struct Project {
     pub compose: Vec<Parsed<ToolSpec>>,
     /// Additions by tool name.
     pub tools: BTreeMap<Parsed<ToolName>, ProjectEntry>,
+    /// A long-lived sandbox for each worktree, for `boks -w`.
+    pub workspace: Option<Workspace>,
 }
 
 /// What a project adds to one tool.
@@ -78,24 +81,7 @@ impl From<ProjectEntry> for Entry {
 impl Project {
     /// `file` is only for naming in errors.
     pub fn parse(file: &Path, text: &str) -> Result<Self> {
-        let options = serde_saphyr::options! {
-            strict_booleans: true,
-            // A key with nothing after it is an empty string, list or mapping.
-            null_as_string: true,
-            with_snippet: false,
-            budget: serde_saphyr::budget! {
-                max_depth: 16,
-                max_nodes: 100_000,
-                max_total_scalar_bytes: 2 << 20,
-            },
-        };
-        match serde_saphyr::from_str_with_options::<Option<Self>>(text, options) {
-            Ok(project) => Ok(project.unwrap_or_default()),
-            Err(error) => {
-                let line = error.location().map(|place| place.line() as usize);
-                mistake::at(file, line, cause(error.original_error()))
-            }
-        }
+        from_yaml(file, text)
     }
 
     /// All that the file asks for, with sorted keys and nothing that is left at its default.
@@ -109,7 +95,36 @@ impl Project {
                 tools.insert(name.to_string(), non_default(entry).into());
             }
         }
+        if let Some(workspace) = &self.workspace {
+            let mut fields = non_default(workspace);
+            if let Some(network) = fields.get_mut("network") {
+                *network = non_default(&workspace.network).into();
+            }
+            requests.insert("workspace".into(), fields.into());
+        }
         requests
+    }
+}
+
+/// An empty file gives the default. `file` is only for naming in errors.
+pub fn from_yaml<T: Default + serde::de::DeserializeOwned>(file: &Path, text: &str) -> Result<T> {
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        // A key with nothing after it is an empty string, list or mapping.
+        null_as_string: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_depth: 16,
+            max_nodes: 100_000,
+            max_total_scalar_bytes: 2 << 20,
+        },
+    };
+    match serde_saphyr::from_str_with_options::<Option<T>>(text, options) {
+        Ok(value) => Ok(value.unwrap_or_default()),
+        Err(error) => {
+            let line = error.location().map(|place| place.line() as usize);
+            mistake::at(file, line, cause(error.original_error()))
+        }
     }
 }
 

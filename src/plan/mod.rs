@@ -67,7 +67,7 @@ impl Root {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct User {
     pub uid: u32,
     pub gid: u32,
@@ -85,7 +85,7 @@ pub enum Network {
 }
 
 /// The seccomp profiles that apply on top of the base one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Filter {
     pub sockets: bool,
     pub ptrace: bool,

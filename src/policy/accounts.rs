@@ -21,10 +21,15 @@ pub fn write(draft: &mut Draft) {
             .ok()
             .filter(|name| is_plain(name.as_bytes()))
     };
-    let user = host_name_of(uid, "/etc/passwd")
+    let user = draft
+        .user_name
+        .clone()
+        .or_else(|| host_name_of(uid, "/etc/passwd"))
         .or_else(from_env)
         .unwrap_or_else(|| "user".into());
-    let group = host_name_of(gid, "/etc/group").unwrap_or_else(|| user.clone());
+    let group = host_name_of(gid, "/etc/group")
+        .filter(|_| draft.user_name.is_none())
+        .unwrap_or_else(|| user.clone());
     let users = [
         format!("{user}:x:{uid}:{gid}:{user}:{HOME}:/bin/sh"),
         format!("nobody:x:{UNMAPPED}:{UNMAPPED}:nobody:/nonexistent:/bin/false"),
@@ -53,6 +58,22 @@ pub fn write(draft: &mut Draft) {
         .set("/etc/hostname", hostname, Origin::Default, "host names");
     draft.set_env("USER", &user, Origin::Default);
     draft.set_env("LOGNAME", user, Origin::Default);
+}
+
+/// The image's account of this name or number.
+pub fn in_image(draft: &Draft, wanted: &str) -> Option<(String, User)> {
+    let table = small_file::read(&draft.base_file("/etc/passwd")?)?;
+    lines(&table).find_map(|line| {
+        let fields: Vec<_> = str::from_utf8(line).ok()?.split(':').collect();
+        let [name, _, uid, gid, ..] = fields[..] else {
+            return None;
+        };
+        let user = User {
+            uid: uid.parse().ok()?,
+            gid: gid.parse().ok()?,
+        };
+        (is_plain(name.as_bytes()) && [name, uid].contains(&wanted)).then(|| (name.into(), user))
+    })
 }
 
 /// A line's name and number.

@@ -106,7 +106,7 @@ fn tidy(path: &Path) -> PathBuf {
 }
 
 /// The caller's descriptor that `<(...)` stands for. boks's own are all closed on exec.
-fn descriptor(word: &[u8]) -> Option<RawFd> {
+pub fn descriptor(word: &[u8]) -> Option<RawFd> {
     let (folder, number) = str::from_utf8(word).ok()?.rsplit_once('/')?;
     let is_named = folder.ends_with("/dev/fd") || folder.ends_with("/proc/self/fd");
     let fd = number.parse().ok().filter(|&fd| is_named && fd > 2)?;

@@ -24,6 +24,8 @@ pub struct Draft<'a> {
     pub shown: Vec<Shown>,
     /// The lines of the sandbox's `/etc/hosts`.
     pub hosts: Vec<u8>,
+    /// What to call the user, if not what the host does.
+    pub user_name: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -86,10 +88,14 @@ impl<'a> Draft<'a> {
             home,
             shown: Vec::new(),
             hosts: accounts::LOCAL_HOSTS.into(),
+            user_name: None,
         }
     }
 
     pub fn finish(mut self) -> Plan {
+        if self.plan.filter.build {
+            super::host_network::accommodate_apt(&mut self);
+        }
         self.plan.mounts.set(
             "/etc/hosts",
             Content::File(self.hosts),

@@ -112,6 +112,29 @@ pub fn trust(draft: &mut Draft) {
     }
 }
 
+/// apt reads no variable for its CA trust, and checks that it really became another user.
+pub fn accommodate_apt(draft: &mut Draft) {
+    const CONFIG: &str = "/boks/apt.conf";
+
+    let mut settings = "APT::Sandbox::User \"root\";\n".to_owned();
+    if draft.plan.mounts.get(CA_BUNDLE.as_ref()).is_some() {
+        settings += &format!("Acquire::https::CAInfo \"{CA_BUNDLE}\";\n");
+    }
+    if !draft
+        .plan
+        .env
+        .contains_key(std::ffi::OsStr::new("APT_CONFIG"))
+    {
+        draft.plan.mounts.set(
+            CONFIG,
+            Content::File(settings.into()),
+            Origin::Default,
+            "for apt",
+        );
+        draft.set_env("APT_CONFIG", CONFIG, Origin::Default);
+    }
+}
+
 /// OpenSSL looks a certificate up as `HASH.N`. The system's folder has the bundle's content.
 fn is_hashed_name(file: &Path) -> bool {
     let is_hash = |stem: &str| stem.len() == 8 && stem.bytes().all(|byte| byte.is_ascii_hexdigit());

@@ -8,7 +8,7 @@ use crate::origin::Origin;
 use crate::plan::Root;
 use crate::small_file;
 
-const AS_THEY_ARE: [&str; 13] = [
+pub const AS_THEY_ARE: [&str; 13] = [
     "CI",
     "CLICOLOR",
     "CLICOLOR_FORCE",
@@ -33,6 +33,7 @@ const LOCALE_VARIABLES: [&str; 8] = [
     "LC_NUMERIC",
     "LC_TIME",
 ];
+pub const TERMINFO: [&str; 3] = ["/etc/terminfo", "/lib/terminfo", "/usr/share/terminfo"];
 const ZONES: &str = "/usr/share/zoneinfo";
 
 pub fn carry_over(draft: &mut Draft) {
@@ -133,7 +134,7 @@ fn terminal_description(draft: &mut Draft) {
         env::var_os("TERMINFO").map(PathBuf::from),
         draft.home.as_ref().map(|home| home.join(".terminfo")),
     ];
-    let shared = ["/etc/terminfo", "/lib/terminfo", "/usr/share/terminfo"].map(PathBuf::from);
+    let shared = TERMINFO.map(PathBuf::from);
     let mut files = own
         .into_iter()
         .flatten()

@@ -23,6 +23,7 @@ pub mod step;
 mod system;
 mod variables;
 mod workdir;
+pub mod workspace;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -95,7 +96,11 @@ pub struct Inputs<'a> {
 }
 
 pub fn plan(inputs: &Inputs) -> Result<Plan> {
-    let mut draft = Draft::new(inputs);
+    compose(Draft::new(inputs), |_| Ok(()))
+}
+
+/// `show_more` adds host folders, to which the masks then apply.
+fn compose(mut draft: Draft, show_more: impl FnOnce(&mut Draft) -> Result<()>) -> Result<Plan> {
     system::furnish(&mut draft)?;
     locale::carry_over(&mut draft);
     links::narrow_net(&mut draft);
@@ -104,6 +109,7 @@ pub fn plan(inputs: &Inputs) -> Result<Plan> {
     workdir::show(&mut draft)?;
     git::show(&mut draft)?;
     named_paths::show(&mut draft)?;
+    show_more(&mut draft)?;
     masks::apply(&mut draft)?;
     installation::show(&mut draft)?;
     personal::grant(&mut draft)?;

@@ -15,7 +15,7 @@ use crate::symlinks::{self, Route};
 
 pub fn show(draft: &mut Draft) -> Result<()> {
     for mount in &draft.inputs.grants.mounts {
-        show_mount(draft, &mount.value, mount.origin)
+        show_mount(draft, &mount.value, None, mount.origin)
             .context(|| format!("cannot mount {}", mount.value.path.display()))?;
     }
     let Some(origin) = draft.powers.paths else {
@@ -38,7 +38,13 @@ pub fn show(draft: &mut Draft) -> Result<()> {
     Ok(())
 }
 
-fn show_mount(draft: &mut Draft, mount: &ExtraMount, origin: Origin) -> Result<()> {
+/// `elsewhere` is where to, if not at its host path.
+pub fn show_mount(
+    draft: &mut Draft,
+    mount: &ExtraMount,
+    elsewhere: Option<PathBuf>,
+    origin: Origin,
+) -> Result<()> {
     let route = symlinks::follow(&draft.inputs.cwd.join(&mount.path))?;
     let (host, metadata) = (route.end.clone(), route.end.symlink_metadata()?);
     if let Some(link) = project_link(draft, &route).filter(|_| !host.starts_with(&draft.project)) {
@@ -78,7 +84,8 @@ fn show_mount(draft: &mut Draft, mount: &ExtraMount, origin: Origin) -> Result<(
         .showing(&host)
         .and_then(|shown| shown.inside(&host))
         .filter(|_| mount.path.is_relative());
-    let target = target.unwrap_or_else(|| host.clone());
+    let is_moved = elsewhere.is_some();
+    let target = elsewhere.or(target).unwrap_or_else(|| host.clone());
     draft.show(
         Shown {
             host,
@@ -90,7 +97,9 @@ fn show_mount(draft: &mut Draft, mount: &ExtraMount, origin: Origin) -> Result<(
         origin,
         "--mount",
     );
-    draft.repeat_links(&route, origin);
+    if !is_moved {
+        draft.repeat_links(&route, origin);
+    }
     Ok(())
 }
 

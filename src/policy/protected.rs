@@ -72,7 +72,7 @@ const DOTFILES: &[&str] = &[
     "~/.vault-token",
 ];
 
-const PROJECT_FILES: &[&str] = &[".env", ".env.*"];
+pub const PROJECT_FILES: &[&str] = &[".env", ".env.*"];
 /// These are committed on purpose, to say which variables there are.
 const SAMPLE_ENDINGS: [&str; 7] = [
     ".defaults",

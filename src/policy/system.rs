@@ -1,6 +1,5 @@
 //! What every sandbox has, whatever it was granted: private folders, `/dev`, `/proc`, accounts.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{Draft, accounts, host_root};
@@ -106,17 +105,9 @@ fn devices(draft: &mut Draft) {
         set(link, Content::Link(target.into()));
     }
     // The sandbox's own /dev/pts lacks the caller's terminal, and `ttyname` has to find it.
-    if let Some(terminal) = callers_terminal() {
+    if let Some(terminal) = crate::terminal::callers() {
         set("/dev/console", device(terminal));
     }
-}
-
-pub fn callers_terminal() -> Option<PathBuf> {
-    let mut terminals = (0..3)
-        .map(crate::sys::inherited)
-        .filter(|fd| rustix::termios::isatty(fd));
-    let name = terminals.find_map(|fd| rustix::termios::ttyname(fd, Vec::new()).ok())?;
-    Some(std::ffi::OsStr::from_bytes(name.to_bytes()).into())
 }
 
 fn kernel_views(draft: &mut Draft) {

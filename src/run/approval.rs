@@ -6,12 +6,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::prompt::Terminal;
 use crate::config::project::Project;
 use crate::dirs::Dirs;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::repo::Repository;
+use crate::ui;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision {
@@ -30,9 +33,35 @@ impl Decision {
 
 /// Names a file's parsed content, whatever its comments and layout.
 pub fn fingerprint(project: &Project) -> String {
-    hex::encode(Sha256::digest(
-        serde_json::Value::from(project.requests()).to_string(),
-    ))
+    hex::encode(Sha256::digest(Value::from(project.requests()).to_string()))
+}
+
+/// One line for each thing that the project asks for.
+pub fn summary(project: &Project) -> String {
+    let fields = |owner: &str, entry: &Value| {
+        let fields = entry.as_object().into_iter().flatten();
+        fields
+            .map(|(key, value)| format!("  {owner}: {key} {value}"))
+            .collect::<Vec<_>>()
+    };
+    let mut lines = Vec::new();
+    for (key, value) in project.requests() {
+        match &value {
+            _ if key == "workspace" => {
+                lines.extend(fields(&key, &value));
+                lines.push("  workspace: may write the worktree and read its .env files; builds have the network".into());
+            }
+            Value::Object(tools) => {
+                lines.extend(tools.iter().flat_map(|(tool, entry)| fields(tool, entry)))
+            }
+            _ => lines.push(format!("  every tool: {key} {value}")),
+        }
+    }
+    if lines.is_empty() {
+        "  nothing".to_owned()
+    } else {
+        lines.join("\n")
+    }
 }
 
 /// The decisions about one `.boksrc`, in all worktrees and in all its versions.
@@ -63,6 +92,30 @@ impl<'a> Approvals<'a> {
         decisions.find(|&decision| self.record_of(fingerprint, decision).exists())
     }
 
+    /// Shows `summary`, asks, and records the answer. That takes a terminal.
+    pub fn ask(&self, fingerprint: &str, summary: &str) -> Result<Decision> {
+        let path = ui::printable_line(&self.boksrc.to_string_lossy());
+        let Some(mut terminal) = Terminal::open() else {
+            return Err(Error::new(format!(
+                "{path} would change this run, and is not approved as it stands"
+            ))
+            .hint("read it, then approve it with boks --trust"));
+        };
+        let _turn = self.lock()?;
+        if let Some(meanwhile) = self.decision(fingerprint) {
+            return Ok(meanwhile);
+        }
+        ui::alert(format_args!("{path} asks for:\n{summary}"));
+        let decision = if terminal.confirm("approve it?")? {
+            Decision::Approved
+        } else {
+            ui::notice("running without it from now on; boks --trust approves it");
+            Decision::Declined
+        };
+        self.record(fingerprint, decision)?;
+        Ok(decision)
+    }
+
     /// An approval outranks an earlier refusal.
     pub fn record(&self, fingerprint: &str, decision: Decision) -> Result<()> {
         let record = self.record_of(fingerprint, decision);
@@ -83,7 +136,7 @@ impl<'a> Approvals<'a> {
     }
 
     /// Held while asking, so that the commands of a pipeline ask once between them.
-    pub fn lock(&self) -> Result<File> {
+    fn lock(&self) -> Result<File> {
         self.create()?;
         let locked = File::open(&self.folder).and_then(|folder| folder.lock().map(|()| folder));
         locked.context(|| format!("cannot lock {}", self.folder.display()))

@@ -5,10 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::approval::{self, Approvals, Decision};
-use super::prompt::Terminal;
 use crate::config::project::{FILE_NAME, Project, ProjectEntry};
 use crate::config::{entry, file, mistake};
 use crate::dirs::Dirs;
@@ -26,7 +24,7 @@ pub struct Boksrc {
 /// A `.boksrc` as it was at one moment.
 #[derive(Serialize, Deserialize)]
 pub struct Snapshot {
-    project: Project,
+    pub project: Project,
     /// Of the whole file, even once `project` is cut down.
     fingerprint: String,
     stamp: Option<Stamp>,
@@ -119,27 +117,37 @@ impl Boksrc {
     }
 
     fn ask(&self, dirs: &Dirs, approvals: &Approvals<'_>, whole: &Snapshot) -> Result<Decision> {
-        let path = ui::printable_line(&self.path.to_string_lossy());
         self.check_aliases(dirs, whole)?;
-        let Some(mut terminal) = Terminal::open() else {
-            return Err(Error::new(format!(
-                "{path} would change this run, and is not approved as it stands"
-            ))
-            .hint("read it, then approve it with boks --trust"));
-        };
-        let _turn = approvals.lock()?;
-        if let Some(meanwhile) = approvals.decision(&whole.fingerprint) {
-            return Ok(meanwhile);
-        }
-        ui::alert(format_args!("{path} asks for:\n{}", whole.summary()));
-        let decision = if terminal.confirm("approve it?")? {
-            Decision::Approved
-        } else {
-            ui::notice("running without it from now on; boks --trust approves it");
-            Decision::Declined
-        };
-        approvals.record(&whole.fingerprint, decision)?;
-        Ok(decision)
+        approvals.ask(&whole.fingerprint, &whole.summary())
+    }
+
+    /// What the user has decided about `whole`, or decides now.
+    pub fn decide(&self, dirs: &Dirs, whole: &Snapshot) -> Result<Decision> {
+        let approvals = Approvals::of(&self.path, dirs);
+        approvals
+            .decision(&whole.fingerprint)
+            .map_or_else(|| self.ask(dirs, &approvals, whole), Ok)
+    }
+
+    /// Whether the file, approved or not, sends this shim to its workspace.
+    pub fn intercepts(&self, dirs: &Dirs, name: &str) -> bool {
+        let memo = Memo::new(&dirs.store, "intercept", &self.path.as_os_str().as_bytes());
+        let known = memo
+            .read()
+            .filter(|(stamp, _): &(Stamp, Vec<String>)| *stamp == self.stamp);
+        let names = known.map(|(_, names)| names).or_else(|| {
+            // The run that follows reports a mistake in the file.
+            let whole = self.read().ok()?;
+            let names = whole
+                .project
+                .workspace
+                .iter()
+                .flat_map(|workspace| &workspace.intercept);
+            let names: Vec<_> = names.map(|name| name.to_string()).collect();
+            whole.stamp.inspect(|stamp| memo.write(&(stamp, &names)));
+            Some(names)
+        });
+        names.is_some_and(|names| names.iter().any(|listed| listed == name))
     }
 
     /// Approves the file as it stands, and gives what was approved.
@@ -194,25 +202,11 @@ impl Boksrc {
 impl Snapshot {
     /// One line for each thing that the file asks for.
     pub fn summary(&self) -> String {
-        let mut lines = Vec::new();
-        for (key, value) in self.project.requests() {
-            let Value::Object(tools) = value else {
-                lines.push(format!("  every tool: {key} {value}"));
-                continue;
-            };
-            for (tool, entry) in tools {
-                let fields = entry.as_object().into_iter().flatten();
-                lines.extend(fields.map(|(key, value)| format!("  {tool}: {key} {value}")));
-            }
-        }
-        if lines.is_empty() {
-            "  nothing".to_owned()
-        } else {
-            lines.join("\n")
-        }
+        approval::summary(&self.project)
     }
 
     fn cut_down_to(mut self, names: &[&str]) -> Self {
+        self.project.workspace = None;
         let tools = &mut self.project.tools;
         let target = tools.get(names[0]).and_then(|entry| entry.alias.clone());
         tools.retain(|name, _| {

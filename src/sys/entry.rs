@@ -98,3 +98,40 @@ pub fn die_of(signal: c_int) -> ! {
     // The first process of a container cannot be killed from inside it.
     std::process::exit(128 + signal)
 }
+
+/// Blocks the signals that ask a process to end, in this thread and those that it starts, and
+/// gives a function that waits for one.
+pub fn catch_ending_signals() -> impl FnOnce() + Send {
+    // SAFETY: zero is valid for the set, which `sigemptyset` then initialises.
+    let set = unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigemptyset(&raw mut set);
+        for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGTERM] {
+            libc::sigaddset(&raw mut set, signal);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const set, std::ptr::null_mut());
+        set
+    };
+    move || {
+        let mut signal = 0;
+        // SAFETY: both pointers are to live values.
+        unsafe { libc::sigwait(&raw const set, &raw mut signal) };
+    }
+}
+
+/// Closes what the caller left open beyond the standard three. Call it before opening anything.
+pub fn close_inherited() -> std::io::Result<()> {
+    let names: Vec<_> = std::fs::read_dir("/dev/fd")?
+        .flatten()
+        .map(|entry| entry.file_name())
+        .collect();
+    for fd in names
+        .iter()
+        .filter_map(|name| name.to_str()?.parse().ok())
+        .filter(|&fd| fd > 2)
+    {
+        // SAFETY: nothing in boks owns a descriptor yet. The listing's own is closed already.
+        unsafe { libc::close(fd) };
+    }
+    Ok(())
+}

@@ -1,7 +1,7 @@
 //! Landlock's three system calls. Rules are added between clone and exec, where the `landlock`
 //! crate, which allocates, cannot be used.
 
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use rustix::io::Result;
 
@@ -37,6 +37,10 @@ pub struct Ruleset {
 }
 
 impl Ruleset {
+    pub fn enforce(&self) -> Result<()> {
+        enforce(self.as_fd())
+    }
+
     pub fn new(handled: u64, scopes: u64) -> Result<Self> {
         // Older kernels accept the longer structure while the fields that they lack are zero.
         let attributes = [handled, 0, scopes];
@@ -76,10 +80,16 @@ impl Ruleset {
         }
         .map(drop)
     }
+}
 
-    /// Binds this process and all that it starts.
-    pub fn enforce(&self) -> Result<()> {
-        // SAFETY: no memory is passed.
-        unsafe { syscall!(landlock_restrict_self, self.fd.as_raw_fd(), 0) }.map(drop)
+impl AsFd for Ruleset {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
     }
+}
+
+/// Binds this process, and all that it starts, to a ruleset.
+pub fn enforce(ruleset: BorrowedFd) -> Result<()> {
+    // SAFETY: no memory is passed.
+    unsafe { syscall!(landlock_restrict_self, ruleset.as_raw_fd(), 0) }.map(drop)
 }

@@ -17,7 +17,16 @@ use super::syscall;
 
 /// Like `fork`, into new `namespaces`. The child runs `child` and exits with what it returns.
 pub fn fork_into(namespaces: UnshareFlags, child: impl FnOnce() -> u8) -> Result<Pid> {
-    let flags = namespaces.bits() | libc::SIGCHLD as u32;
+    fork_with(namespaces.bits(), child)
+}
+
+/// The same, but the child belongs to this process's parent.
+pub fn fork_sibling(child: impl FnOnce() -> u8) -> Result<Pid> {
+    fork_with(libc::CLONE_PARENT as u32, child)
+}
+
+fn fork_with(flags: u32, child: impl FnOnce() -> u8) -> Result<Pid> {
+    let flags = flags | libc::SIGCHLD as u32;
     // SAFETY: without CLONE_VM or a stack, the child has its own copy of all memory. It never
     // returns from here, so nothing of the parent's is dropped twice.
     let pid = unsafe { syscall!(clone, flags, 0, 0, 0, 0) }?;

@@ -16,6 +16,12 @@ pub struct Set(u64);
 impl Set {
     pub const ALL: Self = Self(!0);
 
+    pub const NONE: Self = Self(0);
+
+    pub const fn with(self, signal: c_int) -> Self {
+        Self(self.0 | Self::only(signal).0)
+    }
+
     pub const fn only(signal: c_int) -> Self {
         Self(1 << (signal - 1))
     }
@@ -78,6 +84,14 @@ pub fn watch(set: Set) -> Result<OwnedFd> {
         )?;
         Ok(OwnedFd::from_raw_fd(fd as _))
     }
+}
+
+/// Whether a blocked signal of `set` is waiting. It stays so.
+pub fn is_pending(set: Set) -> bool {
+    let mut pending = Set::NONE;
+    // SAFETY: the pointer is to a live set of the size given.
+    let asked = unsafe { syscall!(rt_sigpending, &raw mut pending, size_of::<Set>()) };
+    asked.is_ok() && pending.0 & set.0 != 0
 }
 
 /// Takes one pending, blocked signal of `set` without waiting.

@@ -17,7 +17,12 @@ use std::os::unix::process::CommandExt;
 use std::{env, fs, process};
 
 fn main() {
-    let mut words: &[OsString] = &env::args_os().skip(1).collect::<Vec<_>>();
+    let mut words: Vec<_> = env::args_os().skip(1).collect();
+    // So that it can be an image's /bin/sh.
+    if words.first().is_some_and(|word| word == "-c") {
+        words = text(&words[1]).split_whitespace().map(Into::into).collect();
+    }
+    let mut words = &words[..];
     while let Some((verb, rest)) = words.split_first() {
         let verb = verb.to_str().unwrap();
         // These take a whole command, which may have steps of its own.

@@ -9,3 +9,4 @@ mod images;
 mod network;
 mod sandbox;
 mod tools;
+mod workspaces;

@@ -4,6 +4,8 @@ pub mod fixture;
 pub mod oci;
 pub mod registry;
 pub mod session;
+pub mod workspace;
 
 pub use fixture::{Fixture, Outcome, Run};
 pub use session::{Session, eventually};
+pub use workspace::Workspaces;

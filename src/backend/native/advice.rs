@@ -44,7 +44,7 @@ pub fn explain(failure: Failure, launch: &Launch) -> Error {
         }
         Step::Mount(index) => match &launch.operations[index] {
             Operation::Mount {
-                source: Source::Proc,
+                source: Source::Proc { .. },
                 ..
             } if refused => {
                 let error = cannot("mount a fresh /proc")

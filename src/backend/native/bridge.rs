@@ -20,6 +20,8 @@ use crate::sys::process;
 use crate::ui;
 
 pub struct Bridge {
+    /// Each published port, and its address on the host.
+    pub ports: Vec<(u16, SocketAddr)>,
     outlets: Vec<SocketAddr>,
     /// Whether the tool, which has no capabilities, is to listen on a port below 1024.
     needs_low_ports: bool,
@@ -55,6 +57,10 @@ impl Bridge {
         let action = || "cannot start the relay";
         let (inits_end, relays_end) = Channel::pair().context(action)?;
         Ok(Some(Self {
+            ports: relay
+                .published()
+                .map(|(asked, address)| (asked.inner, address))
+                .collect(),
             outlets: links
                 .outlets
                 .iter()
@@ -82,11 +88,7 @@ impl Bridge {
 
     /// In init, before the tool starts. It joins the network only now, so that making that overlaps
     /// with the mounts.
-    pub fn open_inside(
-        &self,
-        tool: Pid,
-        kernel_settings: Option<rustix::io::Result<OwnedFd>>,
-    ) -> rustix::io::Result<()> {
+    pub fn join_network(&self, tool: Pid) -> rustix::io::Result<()> {
         let tool = rustix::process::pidfd_open(tool, PidfdFlags::empty())?;
         let mut polled = [self.handover.1.as_fd(), tool.as_fd()]
             .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
@@ -95,8 +97,14 @@ impl Bridge {
             return Err(Errno::SRCH);
         }
         let socket = self.handover.1.receive::<i32>()?.and_then(|(_, fd)| fd);
-        process::join_network_of(socket.ok_or(Errno::MFILE)?.as_fd())?;
+        process::join_network_of(socket.ok_or(Errno::MFILE)?.as_fd())
+    }
 
+    /// In init, once it is in the network.
+    pub fn open_inside(
+        &self,
+        kernel_settings: Option<rustix::io::Result<OwnedFd>>,
+    ) -> rustix::io::Result<()> {
         if let Some(settings) = kernel_settings {
             let setting = c"net/ipv4/ip_unprivileged_port_start";
             let flags = OFlags::WRONLY | OFlags::CLOEXEC;
@@ -140,6 +148,14 @@ impl Bridge {
 }
 
 impl Running {
+    pub fn connections(&self) -> u64 {
+        self.relay.connections()
+    }
+
+    pub fn notices(&self) -> Vec<String> {
+        self.relay.notices()
+    }
+
     /// Once the sandbox is gone. Gives the lines to tell the user.
     pub fn finish(self) -> Vec<String> {
         // The relay may be waiting for init's answer. This cannot fail on a socket pair.

@@ -1,15 +1,13 @@
-//! Keeps `kill(0, ...)` inside the sandbox on kernels whose Landlock cannot.
+//! Keeps `kill(0, ...)` inside the sandbox where Landlock cannot: on older kernels, and in a
+//! workspace, whose commands may signal each other.
 //!
 //! The tool stays in the caller's process group, so that it shares the terminal with the rest of
 //! its pipeline, and a signal to "my group" crosses the pid namespace. A filter hands that one call
 //! to init, which signals only the members that are inside.
 
-use std::mem::MaybeUninit;
-
-use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::io::{Errno, Result};
 
-use super::Kernel;
+use super::family;
 use crate::sys::seccomp::{self, Instruction, Listener, op};
 use crate::sys::{process, signal};
 
@@ -31,10 +29,7 @@ const fn on_kill_zero(verdict: u32) -> [Instruction; 6] {
 }
 
 /// Installs the filter in init, for the tool to inherit.
-pub fn intercept(kernel: Kernel) -> Result<Option<Listener>> {
-    if kernel.scopes_signals() {
-        return Ok(None);
-    }
+pub fn intercept() -> Result<Option<Listener>> {
     match Listener::install(&on_kill_zero(libc::SECCOMP_RET_USER_NOTIF)) {
         // A process can have one listener, and whatever boks itself runs in has taken it.
         Err(Errno::BUSY | Errno::INVAL) => {
@@ -66,20 +61,9 @@ pub fn answer(listener: &Listener) {
 }
 
 fn signal_callers_group(signal: i32) -> Result<()> {
-    let processes = rustix::fs::open(c"/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
-    let mut buffer = [MaybeUninit::uninit(); 2048];
-    let mut entries = RawDir::new(processes, &mut buffer);
-    while let Some(entry) = entries.next() {
-        let pid = entry?
-            .file_name()
-            .to_str()
-            .ok()
-            .and_then(|name| name.parse().ok());
-        if let Some(pid @ 2..) = pid
-            && process::group_of(pid) == Ok(0)
-        {
+    family::for_each_descendant(|pid| {
+        if process::group_of(pid) == Ok(0) {
             let _ = signal::send(pid, signal);
         }
-    }
-    Ok(())
+    })
 }

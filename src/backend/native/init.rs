@@ -1,4 +1,6 @@
 //! Pid 1 of the sandbox. When it ends, the kernel kills everything else inside.
+//!
+//! The stand-in of a `guest` runs the same code, less the set-up.
 
 use std::convert::Infallible;
 use std::ffi::CStr;
@@ -30,9 +32,12 @@ pub fn main(launch: &Launch, channel: &Channel, stack: &mut Stack, callers_mask:
         Status::Failure as u8
     };
     let start = |stack| -> Result<Infallible, Failure> {
-        // The closing of the channel covers the moment before this call.
-        rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
-            .during(Step::Processes)?;
+        match launch.guest {
+            // The closing of the channel covers the moment before this call.
+            None => rustix::process::set_parent_process_death_signal(Some(Signal::KILL)),
+            Some(guest) => guest.reach_host_files(launch),
+        }
+        .during(Step::Processes)?;
         let flags = OFlags::PATH | OFlags::CLOEXEC;
         let own = rustix::fs::open(c"/proc/self", flags, Mode::empty()).during(Step::IdMap)?;
         for (index, reopen) in launch.reopens.iter().enumerate() {
@@ -41,13 +46,26 @@ pub fn main(launch: &Launch, channel: &Channel, stack: &mut Stack, callers_mask:
         if let Role::Step { output } = launch.role {
             streams::redirect(output).during(Step::Processes)?;
         }
-        let ruleset = launch.kernel.ruleset().during(Step::Landlock)?;
-        let listener = group_signals::intercept(launch.kernel).during(Step::Filter)?;
-        let (gate, ruleset) = (Gate::default(), ruleset.as_ref());
+        let ruleset = match launch.guest {
+            None => launch.kernel.ruleset().during(Step::Landlock)?,
+            Some(guest) => guest
+                .move_in(launch)
+                .map(|()| None)
+                .during(Step::Namespaces)?,
+        };
+        let listener = match launch.guest {
+            None if launch.kernel.scopes_signals() => None,
+            Some(guest) if guest.is_service => None,
+            _ => group_signals::intercept().during(Step::Filter)?,
+        };
+        let gate = Gate::default();
         let tool = Tool {
             launch,
             channel,
-            ruleset,
+            ruleset: ruleset
+                .as_ref()
+                .map(AsFd::as_fd)
+                .or_else(|| launch.guest?.ruleset()),
             gate: &gate,
             callers_mask,
         };
@@ -55,26 +73,20 @@ pub fn main(launch: &Launch, channel: &Channel, stack: &mut Stack, callers_mask:
         process::spawn_beside(stack, &|| fail(tool.become_tool()), |tool| {
             let lead = || {
                 let tool = tool.during(Step::Processes)?;
-                let away = overlap::send_away(tool);
                 forget_early_signals();
-                map_ids(launch, &own).during(Step::IdMap)?;
-                allow_own_streams(launch, ruleset).during(Step::Landlock)?;
-                let settings = launch.bridge.as_ref().and_then(Bridge::kernel_settings);
-                mounting::build_root(&launch.operations, ruleset)?;
-                if let Some(bridge) = &launch.bridge {
-                    bridge.open_inside(tool, settings).during(Step::Relay)?;
+                if launch.guest.is_none() {
+                    let away = overlap::send_away(tool);
+                    furnish(launch, tool, &own, ruleset.as_ref())?;
+                    away.map_or(Ok(()), SentAway::release)
+                        .during(Step::Processes)?;
                 }
-                for (path, size) in &launch.discarded {
-                    size.store(size_of(path), Relaxed);
-                }
-                away.map_or(Ok(()), SentAway::release)
-                    .during(Step::Processes)?;
                 gate.open();
+                let listener = listener.as_ref();
                 Init {
                     launch,
                     channel,
                     tool,
-                    listener: listener.as_ref(),
+                    listener,
                 }
                 .serve()
                 .during(Step::Processes)
@@ -85,7 +97,36 @@ pub fn main(launch: &Launch, channel: &Channel, stack: &mut Stack, callers_mask:
     start(stack).map_or_else(fail, |never| match never {})
 }
 
-fn map_ids(launch: &Launch, own: &OwnedFd) -> rustix::io::Result<()> {
+/// Init's half of the set-up.
+fn furnish(
+    launch: &Launch,
+    tool: Pid,
+    own: &OwnedFd,
+    ruleset: Option<&Ruleset>,
+) -> Result<(), Failure> {
+    map_ids(launch, own).during(Step::IdMap)?;
+    allow_own_streams(launch, ruleset).during(Step::Landlock)?;
+    let settings = launch.bridge.as_ref().and_then(Bridge::kernel_settings);
+    mounting::build_root(&launch.operations, ruleset)?;
+    if let Some(bridge) = &launch.bridge {
+        bridge
+            .join_network(tool)
+            .and_then(|()| bridge.open_inside(settings))
+            .during(Step::Relay)?;
+    }
+    for (path, size) in &launch.discarded {
+        size.store(size_of(path), Relaxed);
+    }
+    Ok(())
+}
+
+/// A signal meant for boks by name must not come here too: see `Init::pass_on`.
+pub fn disguise() -> rustix::io::Result<()> {
+    entry::blank_command_line();
+    rustix::thread::set_name(c"sandbox-init")
+}
+
+pub fn map_ids(launch: &Launch, own: &OwnedFd) -> rustix::io::Result<()> {
     for (name, content) in &launch.id_maps {
         let file = rustix::fs::openat(own, *name, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
         mounting::write_whole(file, content.as_bytes())?;
@@ -134,9 +175,7 @@ struct Init<'a> {
 impl Init<'_> {
     /// Returns when the tool or the supervisor has ended.
     fn serve(&self) -> rustix::io::Result<()> {
-        // A signal meant for boks by name must not come here too: see `pass_on`.
-        rustix::thread::set_name(c"sandbox-init")?;
-        entry::blank_command_line();
+        disguise()?;
         let children = signal::watch(Set::only(libc::SIGCHLD))?;
         let listener = self.listener.map(AsFd::as_fd);
         let bridge = self.launch.bridge.as_ref();
@@ -163,7 +202,7 @@ impl Init<'_> {
             if has_mail {
                 match self.channel.receive()? {
                     Some((signalled, _)) => self.pass_on(signalled),
-                    None => return Ok(()),
+                    None => return self.clear_up(false),
                 }
             }
             if has_request && let Some(bridge) = bridge {
@@ -195,7 +234,15 @@ impl Init<'_> {
         Ok(None)
     }
 
+    /// A real init need only end.
+    fn clear_up(&self, has_succeeded: bool) -> rustix::io::Result<()> {
+        self.launch
+            .guest
+            .map_or(Ok(()), |guest| guest.clear_up(has_succeeded))
+    }
+
     fn finish(&self, end: Report) -> rustix::io::Result<()> {
+        self.clear_up(matches!(end, Report::Exited { code: 0 }))?;
         self.launch
             .reopens
             .iter()
@@ -217,6 +264,13 @@ impl Init<'_> {
             by_terminal,
         }: Signalled,
     ) {
+        // A later stop has wiped the evidence, and must not be undone.
+        let stops = Set::only(libc::SIGTSTP)
+            .with(libc::SIGTTIN)
+            .with(libc::SIGTTOU);
+        if signal == libc::SIGCONT && signal::is_pending(stops) {
+            return;
+        }
         let witnessed = signal != libc::SIGCHLD
             && signal::take_pending(Set::only(signal)).is_some_and(|seen| seen.sender == 0);
         let tool = self.tool.as_raw_pid();

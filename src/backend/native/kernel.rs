@@ -71,6 +71,19 @@ impl Kernel {
             .transpose()
     }
 
+    /// The guests of one sandbox may signal each other, and its root is writable anyway.
+    pub(super) fn guests_ruleset(self) -> rustix::io::Result<Option<Ruleset>> {
+        let sockets = if self.guards().named_sockets {
+            landlock::RESOLVE_UNIX
+        } else {
+            0
+        };
+        let rights = landlock::EXECUTE | landlock::REFER | sockets;
+        self.has_landlock()
+            .then(|| Ruleset::new(rights, 0))
+            .transpose()
+    }
+
     /// An image can name `/proc/self/exe` as its command, which would hand it boks's own binary on
     /// a writable mount. Landlock refuses that. Without it, boks starts over from a sealed copy.
     pub fn put_binary_out_of_reach(self) -> Result<()> {

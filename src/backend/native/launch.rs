@@ -9,6 +9,7 @@ use std::sync::atomic::AtomicI64;
 use rustix::thread::UnshareFlags;
 
 use super::bridge::Bridge;
+use super::guest::Guest;
 use super::layout;
 use super::operation::Operation;
 use super::streams::{self, Reopen};
@@ -25,6 +26,10 @@ pub struct Launch<'a> {
     pub plan: &'a Plan,
     pub kernel: Kernel,
     pub role: Role<'a>,
+    /// Set if the command joins a sandbox that exists.
+    pub guest: Option<Guest<'a>>,
+    /// A guest's terminal, on the host.
+    pub console: Option<CString>,
     pub bridge: Option<Bridge>,
     /// The files in `/proc/self` that set up the user namespace, with their contents, in order.
     pub id_maps: [(&'static std::ffi::CStr, String); 3],
@@ -72,6 +77,8 @@ impl<'a> Launch<'a> {
             plan,
             kernel,
             role,
+            guest: None,
+            console: None,
             bridge,
             id_maps: [
                 (c"setgroups", "deny".into()),
@@ -96,6 +103,12 @@ impl<'a> Launch<'a> {
             counts_packets: plan.network != Network::Host && std::io::stderr().is_terminal(),
             takes_terminal: is_interactive_ash(plan),
         })
+    }
+}
+
+impl Launch<'_> {
+    pub fn is_service(&self) -> bool {
+        self.guest.is_some_and(|guest| guest.is_service)
     }
 }
 

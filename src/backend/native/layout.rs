@@ -171,7 +171,9 @@ impl Layout<'_> {
                     target: to,
                 })
             }
-            Content::Proc { writable } => self.file_system(Source::Proc, target, &place, *writable),
+            Content::Proc { writable } => {
+                self.file_system(Source::Proc { hides_init: true }, target, &place, *writable)
+            }
             Content::Pts => self.file_system(Source::Pts, target, &place, true),
             Content::Cgroup => self.file_system(Source::Cgroup, target, &place, false),
             Content::Mask(mask @ (Mask::Empty | Mask::Denied(Kind::File))) => {

@@ -7,6 +7,8 @@
 //! - the `tool` process makes the network namespace and drops its privileges *while* init mounts,
 //!   and then becomes the tool.
 //!
+//! A workspace has a `keeper` in place of the first two, and each of its commands is a `guest`.
+//!
 //! # Between clone and exec
 //!
 //! `init`, `tool` and what they call (`mounting`, `group_signals`, `streams::Reopen`, `wire`) work
@@ -15,9 +17,12 @@
 
 mod advice;
 mod bridge;
+mod family;
 mod filter;
 mod group_signals;
+mod guest;
 mod init;
+mod keeper;
 mod kernel;
 mod launch;
 mod layout;
@@ -34,6 +39,8 @@ mod wire;
 pub use advice::is_noexec;
 pub(super) use advice::noexec_store;
 pub(super) use filter::program as filter;
+pub use guest::Guest;
+pub use keeper::Keeper;
 pub use kernel::Kernel;
 use launch::Launch;
 pub(super) use supervisor::let_go_of_streams;
@@ -57,4 +64,16 @@ pub fn run(plan: &Plan, kernel: Kernel, role: Role) -> Result<Outcome> {
     let outcome = outcome?;
     delivered.into_iter().try_for_each(|result| result)?;
     Ok(outcome)
+}
+
+/// Runs the plan's command in a keeper's sandbox, whose mounts and network it gets.
+pub fn visit(plan: &Plan, kernel: Kernel, role: Role, guest: Guest) -> Result<Outcome> {
+    let mut launch = Launch::prepare(plan, kernel, role, &[])?;
+    launch.guest = Some(guest);
+    if let Role::Tool = role {
+        launch.console = crate::terminal::callers()
+            .map(launch::c_string)
+            .transpose()?;
+    }
+    supervisor::supervise(&launch)
 }

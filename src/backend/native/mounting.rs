@@ -87,12 +87,11 @@ fn perform(operation: &Operation, staging: BorrowedFd, ruleset: Option<&Ruleset>
                 Source::Host(path) => bound(clone_host_tree(path)?),
                 Source::Staged(path) => bound(clone_tree(staging, path)?),
                 Source::Itself => bound(clone_tree(place.as_fd(), c"")?),
-                // Init holds the caller's environment, so the tool does not get to see it at all.
-                Source::Proc => new_file_system(
-                    c"proc",
-                    &[(c"hidepid", c"ptraceable")],
-                    *attributes | NOEXEC,
-                ),
+
+                Source::Proc { hides_init } => {
+                    let hidden = if *hides_init { c"ptraceable" } else { c"off" };
+                    new_file_system(c"proc", &[(c"hidepid", hidden)], *attributes | NOEXEC)
+                }
                 Source::Pts => new_file_system(
                     c"devpts",
                     &[(c"ptmxmode", c"666"), (c"mode", c"620")],
@@ -167,7 +166,7 @@ fn clone_tree(folder: BorrowedFd, path: &CStr) -> Result<OwnedFd> {
 }
 
 /// Opens a path without following any symlink. If it ends in one, the result is that link.
-fn open_plainly(folder: BorrowedFd, path: &CStr) -> Result<OwnedFd> {
+pub fn open_plainly(folder: BorrowedFd, path: &CStr) -> Result<OwnedFd> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     match rustix::fs::openat2(
         folder,

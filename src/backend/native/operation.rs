@@ -52,7 +52,10 @@ pub enum Source {
     Itself,
     /// Of the staging area's `image` and `changes`.
     Overlay,
-    Proc,
+    /// Hiding init hides whatever else the tool could not trace.
+    Proc {
+        hides_init: bool,
+    },
     Pts,
     Cgroup,
 }

@@ -35,20 +35,30 @@ pub fn supervise(launch: &Launch) -> Result<Outcome> {
     outcome().map_err(|failure| advice::explain(failure, launch))
 }
 
-fn start_and_wait(launch: &Launch, callers_mask: Set) -> Result<Outcome, Failure> {
-    let (channel, inits_end) = Channel::pair().during(Step::Processes)?;
-    let mut stack = Stack::default();
+/// Starts pid 1 of new user, pid, mount and cgroup namespaces, and of `more`.
+pub fn fork_init(more: UnshareFlags, mut main: impl FnMut() -> u8) -> Result<Pid, Failure> {
     let namespaces = UnshareFlags::NEWUSER
         | UnshareFlags::NEWPID
         | UnshareFlags::NEWNS
         | UnshareFlags::NEWCGROUP;
-    let start = || {
-        process::fork_into(namespaces, || {
-            init::main(launch, &inits_end, &mut stack, callers_mask)
-        })
+    let start = || process::fork_into(namespaces | more, &mut main);
+    when_there_is_room(start, || obstacles::forbidden_namespace().is_none())
+        .during(Step::Namespaces)
+}
+
+fn start_and_wait(launch: &Launch, callers_mask: Set) -> Result<Outcome, Failure> {
+    let (channel, inits_end) = Channel::pair().during(Step::Processes)?;
+    let mut stack = Stack::default();
+    let callers_mask = if launch.is_service() {
+        Set::NONE
+    } else {
+        callers_mask
     };
-    let init = when_there_is_room(start, || obstacles::forbidden_namespace().is_none())
-        .during(Step::Namespaces)?;
+    let mut main = || init::main(launch, &inits_end, &mut stack, callers_mask);
+    let init = match launch.guest {
+        Some(guest) => guest.start(main).during(Step::Namespaces)?,
+        None => fork_init(UnshareFlags::empty(), &mut main)?,
+    };
     drop(inits_end);
 
     let mut supervisor = Supervisor {
@@ -124,7 +134,12 @@ impl Supervisor<'_> {
         if let Role::Tool = self.launch.role {
             let_go_of_streams(self.launch.plan).during(Step::Processes)?;
         }
-        let signals = signal::watch(PASSED_ON).during(Step::Processes)?;
+        let passed_on = if self.launch.is_service() {
+            Set::NONE
+        } else {
+            PASSED_ON
+        };
+        let signals = signal::watch(passed_on).during(Step::Processes)?;
         loop {
             let mut polled = [signals.as_fd(), self.channel.as_fd()]
                 .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
@@ -146,7 +161,8 @@ impl Supervisor<'_> {
                 Report::Crowded if obstacles::forbidden_namespace().is_some() => {
                     return Err(Failure::new(Step::Namespaces, Errno::NOSPC));
                 }
-                Report::Crowded | Report::Continued => {}
+                Report::Crowded | Report::Continued | Report::Key => {}
+                Report::Stopped { .. } if self.launch.is_service() => {}
                 Report::NetworkCounters => self.counters = fd.map(File::from),
                 Report::Lost(index) => self.lost.push(self.launch.plan.discarded[index].clone()),
                 Report::Stopped { signal } => self.stop(signal).during(Step::Processes)?,

@@ -1,7 +1,7 @@
 //! The process that becomes the tool. Until exec it runs beside init, in init's memory.
 
 use std::convert::Infallible;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
@@ -13,9 +13,8 @@ use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags, futex};
 use super::Launch;
 use super::wire::{Channel, During, Failure, Report, Step};
 use crate::plan::HOSTNAME;
-use crate::sys::landlock::Ruleset;
 use crate::sys::signal::{self, Set};
-use crate::sys::{entry, inherited, process, seccomp};
+use crate::sys::{entry, inherited, landlock, process, seccomp};
 
 /// Opens once the new root is in place.
 #[derive(Default)]
@@ -39,7 +38,7 @@ impl Gate {
 pub struct Tool<'a> {
     pub launch: &'a Launch<'a>,
     pub channel: &'a Channel,
-    pub ruleset: Option<&'a Ruleset>,
+    pub ruleset: Option<BorrowedFd<'a>>,
     pub gate: &'a Gate,
     pub callers_mask: Set,
 }
@@ -48,13 +47,19 @@ impl Tool<'_> {
     /// Returns only if it fails.
     pub fn become_tool(&self) -> Failure {
         let steps = || -> Result<Infallible, Failure> {
-            self.isolate()?;
+            match self.launch.guest {
+                None => self.isolate()?,
+                Some(guest) if guest.is_service => {
+                    rustix::process::setsid().during(Step::Processes)?;
+                }
+                Some(_) => {}
+            }
             drop_capabilities(self.launch.plan.filter.build).during(Step::Capabilities)?;
             self.leave_inheritance().during(Step::Processes)?;
             seccomp::install(self.launch.filter).during(Step::Filter)?;
             self.gate.wait();
             self.ruleset
-                .map_or(Ok(()), Ruleset::enforce)
+                .map_or(Ok(()), landlock::enforce)
                 .during(Step::Landlock)?;
             rustix::process::chdir(&*self.launch.cwd).during(Step::Workdir)?;
             self.send_network_counters().during(Step::Processes)?;

@@ -76,6 +76,8 @@ pub enum Report {
         signal: i32,
     },
     Continued,
+    /// Comes with a descriptor that guests need. The last comes without.
+    Key,
     /// Indexes `Plan::discarded`.
     Lost(usize),
     Exited {

@@ -16,6 +16,7 @@ use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -60,6 +61,7 @@ pub struct Running {
     alive: watch::Sender<()>,
     journal: Arc<Journal>,
     callers_limit: Rlimit,
+    visits: Arc<AtomicU64>,
 }
 
 /// What all connections have in common.
@@ -71,6 +73,8 @@ struct Shared {
     alive: watch::Receiver<()>,
     /// A permit for each connection.
     room: Arc<Semaphore>,
+    /// How many connections have come to the published ports.
+    visits: Arc<AtomicU64>,
 }
 
 /// What a listener is for.
@@ -137,13 +141,14 @@ impl Relay {
         let most = (spare / 3).clamp(1, MOST_CONNECTIONS.into()) as u32;
 
         let (alive, watched) = watch::channel(());
-        let journal = Arc::new(Journal::default());
+        let (journal, visits) = (Arc::new(Journal::default()), Arc::<AtomicU64>::default());
         let shared = Arc::new(Shared {
             inside: Box::new(inside),
             dialer: self.dialer,
             pump: Pump::new()?,
             journal: journal.clone(),
             alive: watched,
+            visits: visits.clone(),
             room: Arc::new(Semaphore::new(most as usize)),
         });
         let serve = move || {
@@ -161,11 +166,17 @@ impl Relay {
             alive,
             journal,
             callers_limit,
+            visits,
         })
     }
 }
 
 impl Running {
+    /// How many have come to the published ports.
+    pub fn connections(&self) -> u64 {
+        self.visits.load(Relaxed)
+    }
+
     /// What there is to tell the user so far, a line each.
     pub fn notices(&self) -> Vec<String> {
         self.journal.lines()
@@ -263,6 +274,8 @@ impl Shared {
     }
 
     async fn admit(self: &Arc<Self>, peer: TcpStream, purpose: &Purpose) {
+        self.visits
+            .fetch_add(matches!(purpose, Purpose::Published(_)).into(), Relaxed);
         let permit = self.room.clone().acquire_owned().await;
         let (shared, purpose) = (self.clone(), purpose.clone());
         tokio::spawn(async move {

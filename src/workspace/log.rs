@@ -1,0 +1,119 @@
+//! The log of a workspace: its commands' output and the supervisor's notes, with no secret in it.
+
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, PipeWriter, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+use std::time::SystemTime;
+
+use crate::ui;
+
+/// The log then moves aside, and replaces the one before it.
+const LARGEST: u64 = 8 << 20;
+const LONGEST_LINE: u64 = 64 << 10;
+const LINES_KEPT: usize = 40;
+
+pub struct Log {
+    path: PathBuf,
+    /// The longest first, in case one holds another.
+    secrets: Vec<String>,
+    latest: Mutex<(File, VecDeque<String>)>,
+}
+
+/// The older part of the log at `path`.
+pub fn older(path: &Path) -> PathBuf {
+    path.with_extension("old")
+}
+
+fn append_to(path: &Path) -> io::Result<File> {
+    File::options().append(true).create(true).open(path)
+}
+
+impl Log {
+    pub fn open(path: PathBuf, secrets: impl Iterator<Item = String>) -> io::Result<Self> {
+        // The log goes line by line, and so must a secret that has several.
+        let lines = secrets.flat_map(|secret| secret.lines().map(String::from).collect::<Vec<_>>());
+        let mut secrets: Vec<_> = lines.filter(|line| !line.trim().is_empty()).collect();
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        Ok(Self {
+            latest: Mutex::new((append_to(&path)?, VecDeque::new())),
+            path,
+            secrets,
+        })
+    }
+
+    /// Gives the text as it was logged.
+    pub fn write(&self, source: &str, text: &str) -> String {
+        let text = self.secrets.iter().fold(text.to_owned(), |text, secret| {
+            text.replace(secret, "[secret]")
+        });
+        let text = ui::printable_line(&without_colours(&text).replace('\t', "    "));
+        let line = format!("[{source}] {text}");
+        let (file, latest) = &mut *self.latest.lock().expect("nothing here panics");
+        if file.metadata().is_ok_and(|meta| meta.len() > LARGEST)
+            && let Ok(next) =
+                fs::rename(&self.path, older(&self.path)).and_then(|()| append_to(&self.path))
+        {
+            *file = next;
+        }
+        // A full disk must not stop the services.
+        let _ = file.write_all(
+            format!(
+                "{} {line}\n",
+                humantime::format_rfc3339_seconds(SystemTime::now())
+            )
+            .as_bytes(),
+        );
+        if latest.len() == LINES_KEPT {
+            latest.pop_front();
+        }
+        latest.push_back(line);
+        text
+    }
+
+    pub fn note(&self, text: impl std::fmt::Display) {
+        self.write("boks", &text.to_string());
+    }
+
+    /// The last lines of this supervisor's.
+    pub fn tail(&self) -> String {
+        let (_, latest) = &mut *self.latest.lock().expect("nothing here panics");
+        latest.make_contiguous().join("\n")
+    }
+
+    /// A pipe whose lines are logged and then given to `echo`, by a thread that ends with it.
+    pub fn pipe(
+        self: &Arc<Self>,
+        source: String,
+        echo: fn(String),
+    ) -> io::Result<(PipeWriter, JoinHandle<()>)> {
+        let ((reader, writer), log) = (io::pipe()?, self.clone());
+        let copy = move || {
+            let (mut reader, mut line) = (BufReader::new(reader), Vec::new());
+            while let Ok(1..) = (&mut reader)
+                .take(LONGEST_LINE)
+                .read_until(b'\n', &mut line)
+            {
+                let text = String::from_utf8_lossy(&line);
+                // A progress meter rewrites its line, and only the last state is of interest.
+                echo(
+                    log.write(
+                        &source,
+                        text.trim_end_matches(['\r', '\n'])
+                            .rsplit('\r')
+                            .next()
+                            .unwrap_or_default(),
+                    ),
+                );
+                line.clear();
+            }
+        };
+        Ok((writer, std::thread::Builder::new().spawn(copy)?))
+    }
+}
+
+fn without_colours(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
+}

@@ -1,0 +1,130 @@
+//! From a blueprint and an instance to a running sandbox.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
+
+use super::instance::Instance;
+use super::place::create_private;
+use super::{Blueprint, Place};
+use crate::backend::Backend;
+use crate::backend::lasting::Lasting;
+use crate::dirs::Dirs;
+use crate::error::{Context, Result};
+use crate::grants::{Capability, Grants, Publish};
+use crate::origin::Origin;
+use crate::plan::{Guards, HOME, Root};
+use crate::policy::workspace::{Extras, Setting};
+use crate::policy::{self, Inputs, Intent};
+use crate::tools;
+
+pub fn start(
+    blueprint: &Blueprint,
+    place: &Place,
+    instance: &Instance,
+    backend: &Backend,
+    dirs: &Dirs,
+) -> Result<(Lasting, Setting)> {
+    let definition = &blueprint.definition;
+    let settings = tools::settings(dirs)?;
+    let folder = place.instance().canonicalize()?;
+    let mut folders = vec![(folder.join("home"), PathBuf::from(HOME))];
+    for volume in &definition.volumes {
+        let path = place.volumes().join(&volume.name);
+        let made = create_private(&path).and_then(|()| path.canonicalize());
+        folders.push((
+            made.context(|| format!("cannot create the volume {}", volume.name))?,
+            volume.target.clone(),
+        ));
+    }
+    let mut grants = grants(blueprint, instance);
+    let global = settings
+        .pass_env
+        .iter()
+        .map(|name| Origin::Global.with(name.clone()));
+    grants.pass_env.splice(..0, global);
+    let extras = Extras {
+        user: definition.user.as_deref().map(String::as_str),
+        folders: &folders,
+        binds: &definition
+            .mounts
+            .iter()
+            .map(|bind| bind.0.clone())
+            .collect::<Vec<_>>(),
+        borrowed_objects: blueprint.borrowed_objects.as_deref(),
+    };
+    loop {
+        let base = instance.base(&folder)?;
+        let inputs = Inputs {
+            name: "the workspace",
+            base: &base,
+            command: &[Origin::Default.with("sh".into())],
+            grants: &grants,
+            protection: &settings.protection,
+            mount_git_config: settings.mount_git_config,
+            presets: &settings.presets,
+            dirs,
+            shim_dir: &settings.shim_dir(dirs)?,
+            cwd: &blueprint.top,
+            // A writable root leaves Landlock less to go by, so the scan masks all that it finds.
+            guards: Guards::default(),
+            intent: Intent::Run,
+        };
+        let (plan, own_folders) = policy::workspace::plan(&inputs, &extras)?;
+        match backend.keep(&plan, &own_folders) {
+            Err(error)
+                if matches!(base.root, Root::Overlay { .. })
+                    && error.to_string().contains("overlay")
+                    && instance.do_without_overlay(&folder)? => {}
+            started => return Ok((started?, Setting::of(&plan))),
+        }
+    }
+}
+
+fn grants(blueprint: &Blueprint, instance: &Instance) -> Grants {
+    let (definition, origin) = (&blueprint.definition, Origin::Project);
+    let is_taken = |port: u16| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_err();
+    let publish = |port: Publish| Publish {
+        host: port
+            .host
+            .filter(|&port| !(blueprint.ports_may_move && is_taken(port))),
+        ..port
+    };
+    let passed = definition.pass_env.iter().chain(&definition.secrets);
+    let env = definition.env.iter().map(|(name, value)| {
+        (
+            name.to_string().into(),
+            with_images_values(value, instance).into(),
+        )
+    });
+    Grants {
+        capabilities: vec![origin.with(Capability::Rw)],
+        pass_env: passed.map(|name| origin.with(name.to_string())).collect(),
+        env: env.map(|variable| origin.with(variable)).collect(),
+        ports: definition
+            .network
+            .ports
+            .iter()
+            .map(|port| origin.with(publish(port.0)))
+            .collect(),
+        allow_hosts: definition
+            .network
+            .hosts()
+            .into_iter()
+            .map(|host| origin.with(host))
+            .collect(),
+        ..Grants::default()
+    }
+}
+
+/// Fills in `${containerEnv:NAME}` and `${containerEnv:NAME:DEFAULT}`.
+fn with_images_values(value: &str, instance: &Instance) -> String {
+    let mut parts = value.split("${containerEnv:");
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |text, part| {
+        let (reference, rest) = part.split_once('}').unwrap_or((part, ""));
+        let (name, default) = reference.split_once(':').unwrap_or((reference, ""));
+        let mut variables = instance.image_config.env.iter().rev();
+        let known = variables.find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='));
+        text + known.unwrap_or(default) + rest
+    })
+}

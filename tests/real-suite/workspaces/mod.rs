@@ -1,0 +1,3 @@
+//! Workspaces with real services.
+
+mod databases;
