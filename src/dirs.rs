@@ -8,6 +8,9 @@ use crate::error::{Context, Error, Result};
 /// Tells a sealed copy of boks, which has no path, the file that it was made from.
 pub const SEALED_FROM: &str = "BOKS_SEALED_FROM";
 
+/// In the data folder. Unlike the rest of it, these are projects, and tools may write them.
+pub const WORKTREES: &str = "worktrees";
+
 /// The file that this process was started from.
 pub fn own_binary() -> Result<PathBuf> {
     let path = env::current_exe().context(|| "cannot tell where boks is installed")?;

@@ -8,6 +8,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// The exit status of a failure that is boks's own, not the tool's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
+    UnknownWorktree = 3,
+    OtherIsolation = 5,
     Failure = 125,
     NotExecutable = 126,
     NotFound = 127,

@@ -1,5 +1,6 @@
 //! The command line: parsing, one file per verb, and the one place that prints errors.
 
+mod agent;
 mod doctor;
 mod explain;
 mod flags;

@@ -1,8 +1,9 @@
 //! `-w VERB`.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::{Parser, Subcommand};
 
@@ -12,6 +13,7 @@ use crate::run::project::Boksrc;
 use crate::run::request::Options;
 use crate::run::{self, Exit};
 use crate::ui;
+use crate::workspace::agent::{Agents, Record};
 use crate::workspace::{self, Call, Place, ServiceState, Session, Source, Summary};
 
 /// One long-lived sandbox for each worktree
@@ -25,6 +27,9 @@ use crate::workspace::{self, Call, Place, ServiceState, Session, Source, Summary
 struct Line {
     #[command(subcommand)]
     verb: Verb,
+    /// The repository of the agent worktrees, if not this one
+    #[arg(long, global = true, value_name = "PATH")]
+    repo: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -73,20 +78,32 @@ enum Verb {
         #[arg(long)]
         volumes: bool,
     },
+    #[command(flatten)]
+    Agent(super::agent::Verb),
     #[command(hide = true)]
     Supervise,
 }
 
 pub fn perform(words: &[OsString], options: &Options, as_json: bool) -> Result<Exit> {
-    let verb = match Line::try_parse_from(words) {
-        Ok(line) => line.verb,
+    let Line { verb, repo } = match Line::try_parse_from(words) {
+        Ok(line) => line,
         Err(error) if error.use_stderr() && !words.is_empty() => {
             return Err(super::usage_error(&error).hint("boks -w help lists the verbs"));
         }
         Err(help) => return super::print(help.to_string()).map(|()| Exit::Code(0)),
     };
     let dirs = &Dirs::from_env()?;
+    if repo.is_some() && !matches!(verb, Verb::Agent(_) | Verb::Ls { .. }) {
+        return Err(
+            Error::new("--repo goes with create, enter, teardown and ls")
+                .hint("change to the worktree instead"),
+        );
+    }
     match verb {
+        Verb::Agent(verb) => {
+            return refuse_grants(options)
+                .and_then(|()| super::agent::perform(verb, repo, dirs, options));
+        }
         Verb::Supervise => workspace::supervisor::main(options.backend.unwrap_or_default())?,
         Verb::Up { recreate } => announce(&session(dirs, options)?.up(recreate)?),
         Verb::Restart => announce(&session(dirs, options)?.restart()?),
@@ -96,10 +113,18 @@ pub fn perform(words: &[OsString], options: &Options, as_json: bool) -> Result<E
         }
         Verb::Status { json } => show(json || as_json, &place(dirs)?.summary()?, status_text)?,
         Verb::Ls { json } => {
-            let all: Vec<_> = Place::all(dirs)
-                .iter()
-                .map(Place::summary)
-                .collect::<Result<_>>()?;
+            let agents = repo
+                .map(|repo| Agents::of(&repo, dirs, options))
+                .transpose()?;
+            let mut all = summaries(dirs)?;
+            all.retain(|summary| {
+                agents.as_ref().is_none_or(|agents| {
+                    summary
+                        .agent
+                        .as_ref()
+                        .is_some_and(|record| agents.holds(record))
+                })
+            });
             show(json || as_json, &all, |all| {
                 all.iter().map(list_line).collect()
             })?;
@@ -136,6 +161,7 @@ pub fn intercept(
     let cwd = run::work_directory()?;
     if options.no_project
         || !Boksrc::nearest(&cwd).is_some_and(|boksrc| boksrc.intercepts(dirs, name))
+        || Record::around(&cwd, dirs).is_some()
     {
         return Ok(None);
     }
@@ -152,6 +178,25 @@ pub fn intercept(
         .map(Some)
 }
 
+fn summaries(dirs: &Dirs) -> Result<Vec<Summary>> {
+    let mut all: BTreeMap<_, _> = Place::all(dirs)
+        .into_iter()
+        .map(|place| (place.top, None))
+        .collect();
+    all.extend(
+        Record::all(dirs)
+            .into_iter()
+            .map(|record| (record.path.clone(), Some(record))),
+    );
+    let summary = |(top, agent): (PathBuf, _)| {
+        Ok(Summary {
+            agent,
+            ..Place::of(&top, dirs).summary()?
+        })
+    };
+    all.into_iter().map(summary).collect()
+}
+
 fn source(cwd: &Path) -> Result<Source> {
     Source::find(cwd)?.ok_or_else(|| {
         Error::new(format!(
@@ -164,7 +209,15 @@ fn source(cwd: &Path) -> Result<Source> {
 
 fn session<'a>(dirs: &'a Dirs, options: &'a Options) -> Result<Session<'a>> {
     refuse_grants(options)?;
-    let source = source(&run::work_directory()?)?;
+    let cwd = run::work_directory()?;
+    if let Some(record) = Record::around(&cwd, dirs) {
+        return Ok(Session::new(
+            Agents::of(&cwd, dirs, options)?.blueprint(&record)?,
+            dirs,
+            options,
+        ));
+    }
+    let source = source(&cwd)?;
     let file = source.file().display().to_string();
     let declined = || {
         Error::new(format!("cannot use {file}: you declined it")).hint("boks --trust approves it")
@@ -200,6 +253,9 @@ fn refuse_grants(options: &Options) -> Result<()> {
 /// Stopping and looking need no approval, nor a definition that still parses.
 fn place(dirs: &Dirs) -> Result<Place> {
     let cwd = run::work_directory()?;
+    if let Some(record) = Record::around(&cwd, dirs) {
+        return Ok(Place::of(&record.path, dirs));
+    }
     match (source(&cwd), Place::around(&cwd, dirs)) {
         (Ok(source), Some(known)) if known.top.starts_with(source.top()) => Ok(known),
         (Ok(source), _) => Ok(Place::of(source.top(), dirs)),
@@ -277,9 +333,19 @@ fn list_line(summary: &Summary) -> String {
     } else {
         "  (missing)"
     };
-    format!(
-        "{:<10}{}{missing}{ports}\n",
+    let agent = summary.agent.as_ref().map(|record| {
+        format!(
+            "  {} ({}, {})",
+            record.name,
+            record.isolation.name(),
+            record.harness
+        )
+    });
+    let line = format!(
+        "{:<10}{}{missing}{ports}{}",
         summary.state,
-        ui::printable_line(&summary.worktree)
-    )
+        summary.worktree,
+        agent.unwrap_or_default()
+    );
+    ui::printable_line(&line) + "\n"
 }

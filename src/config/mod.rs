@@ -13,3 +13,4 @@ pub mod spec;
 pub mod user;
 pub mod values;
 pub mod workspace;
+pub mod worktrees;

@@ -32,6 +32,10 @@ pub struct Config {
     pub presets: BTreeMap<String, Vec<String>>,
     /// Settings by registry name.
     pub registries: BTreeMap<String, Registry>,
+    /// Defaults for agent worktrees.
+    pub worktrees: super::worktrees::Worktrees,
+    /// Coding agents by name.
+    pub harnesses: BTreeMap<String, super::worktrees::Harness>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -171,7 +171,20 @@ fn guard_own_files(draft: &Draft, wanted: &mut Wanted) -> Result<()> {
                 wanted.deny(&dot_entry, "a dot entry of home");
             }
         }
-        wanted.freeze(&route, "boks's own files");
+        let worktrees = route.end.join(crate::dirs::WORKTREES);
+        if folder == dirs.data
+            && draft.inputs.cwd.starts_with(&worktrees)
+            && !is_exposed(&route.end)
+        {
+            for entry in fs::read_dir(&route.end)?
+                .flatten()
+                .filter(|entry| entry.path() != worktrees)
+            {
+                wanted.freeze(&symlinks::follow(&entry.path())?, "boks's own files");
+            }
+        } else {
+            wanted.freeze(&route, "boks's own files");
+        }
     }
     for file in [dirs.config.clone(), crate::dirs::own_binary()?] {
         wanted.freeze(&symlinks::follow(&file)?, "boks's own files");

@@ -93,7 +93,7 @@ pub fn plan(inputs: &Inputs, extras: &Extras) -> Result<(Plan, Vec<PathBuf>)> {
             Origin::Default,
             "the clone's git directory",
         );
-        for part in ["config", "hooks"] {
+        for part in ["commondir", "config", "hooks"] {
             plan.mounts.set(
                 git.join(part),
                 Content::Mask(Mask::ReadOnly),

@@ -29,6 +29,8 @@ pub struct Blueprint {
     pub ignored: Vec<String>,
     /// For a clone of its own, whose `.git` is writable: the objects that it borrows.
     pub borrowed_objects: Option<PathBuf>,
+    /// Writable folders that it shares with other workspaces, each with its target.
+    pub caches: Vec<(PathBuf, PathBuf)>,
 }
 
 /// A definition as a repository has it.
@@ -137,6 +139,7 @@ impl Source {
             ports_may_move: matches!(self, Self::Devcontainer { .. }),
             ignored,
             borrowed_objects: None,
+            caches: Vec::new(),
         }))
     }
 }
@@ -160,7 +163,7 @@ impl Blueprint {
             intercept: Vec::new(),
             ..self.definition.clone()
         };
-        crate::build::hash(&definition)
+        crate::build::hash(&(definition, &self.caches))
     }
 
     /// A path of the definition, free of symlinks.

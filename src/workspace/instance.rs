@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::place::create_private;
+use super::place::{create_private, write_json};
 use super::{Blueprint, Place};
 use crate::build::{self, Builder, Product, Stage, dockerfile, tree};
 use crate::config::{file, images};
@@ -101,11 +101,7 @@ impl Instance {
                     tree::create_folder(&part)?;
                 }
             }
-            let draft = tempfile::NamedTempFile::new_in(&folder)?;
-            serde_json::to_writer(&draft, self)?;
-            draft.as_file().sync_all()?;
-            draft.persist(folder.join(RECORD))?;
-            Ok::<_, Error>(())
+            write_json(&folder.join(RECORD), self)
         };
         let is_current = Self::read(place).is_some_and(|known| {
             (&known.recipe, &known.image_root) == (&self.recipe, &self.image_root)

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::BorrowedFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -185,6 +186,17 @@ impl<'a> Session<'a> {
             .visit(&call.door, &plan, Visit::Attended(Role::Tool))?
             .exit)
     }
+
+    /// Runs a line of the shell's on boks's behalf. All that it prints goes to `output`.
+    pub fn step(&self, call: &Call, line: &str, output: BorrowedFd) -> Result<Exit> {
+        let (backend, plan) = (
+            Backend::choose(call.status.backend)?,
+            call.setting.shell(line),
+        );
+        Ok(backend
+            .visit(&call.door, &plan, Visit::Attended(Role::Step { output }))?
+            .exit)
+    }
 }
 
 /// What `status` and `ls` show.
@@ -195,6 +207,8 @@ pub struct Summary {
     pub state: &'static str,
     pub worktree_exists: bool,
     pub volumes: Vec<String>,
+    /// Set for a worktree that `create` made.
+    pub agent: Option<super::agent::Record>,
     pub image_root: Option<PathBuf>,
     pub image_config: Option<image::Config>,
     #[serde(flatten)]
@@ -232,6 +246,7 @@ impl Place {
             state,
             worktree_exists: self.top.is_dir(),
             volumes: self.volume_names(),
+            agent: None,
             image_root,
             image_config,
             running,

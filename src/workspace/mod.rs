@@ -4,6 +4,7 @@
 //! `supervisor` process keeps the sandbox and its services, and answers on a socket (`control`).
 //! The verbs are in `lifecycle`.
 
+pub mod agent;
 mod blueprint;
 mod control;
 mod instance;

@@ -89,16 +89,7 @@ impl Place {
 
     /// Beside the folder, so that deleting that cannot split a lock in two.
     fn lock(&self, purpose: &str, on_wait: impl FnOnce()) -> Result<File> {
-        let path = self.folder.with_extension(purpose);
-        let lock = || {
-            create_private(path.parent().expect("it is in the data folder"))?;
-            let file = File::create(&path)?;
-            if let Err(TryLockError::WouldBlock) = file.try_lock() {
-                on_wait();
-            }
-            file.lock().map(|()| file)
-        };
-        lock().context(|| format!("cannot lock {}", path.display()))
+        lock(&self.folder.with_extension(purpose), on_wait)
     }
 
     pub fn create(&self) -> Result<()> {
@@ -133,4 +124,25 @@ impl Place {
 
 pub fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+pub fn lock(path: &Path, on_wait: impl FnOnce()) -> Result<File> {
+    let lock = || {
+        create_private(path.parent().expect("it is in the data folder"))?;
+        let file = File::create(path)?;
+        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            on_wait();
+        }
+        file.lock().map(|()| file)
+    };
+    lock().context(|| format!("cannot lock {}", path.display()))
+}
+
+/// A crash leaves the old content or the new.
+pub fn write_json(file: &Path, value: &impl serde::Serialize) -> Result<()> {
+    let draft = tempfile::NamedTempFile::new_in(file.parent().expect("it is in the data folder"))?;
+    serde_json::to_writer(&draft, value)?;
+    draft.as_file().sync_all()?;
+    draft.persist(file)?;
+    Ok(())
 }

@@ -36,6 +36,13 @@ pub fn start(
             volume.target.clone(),
         ));
     }
+    for (cache, target) in &blueprint.caches {
+        let made = create_private(cache).and_then(|()| cache.canonicalize());
+        folders.push((
+            made.context(|| format!("cannot create {}", cache.display()))?,
+            target.clone(),
+        ));
+    }
     let mut grants = grants(blueprint, instance);
     let global = settings
         .pass_env

@@ -1,3 +1,4 @@
 //! Workspaces with real services.
 
+mod agents;
 mod databases;
