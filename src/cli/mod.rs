@@ -17,7 +17,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-use clap::{CommandFactory, Parser};
+use clap::{Args, CommandFactory, Parser};
 
 use crate::config::spec::ToolSpec;
 use crate::dirs::Dirs;
@@ -41,24 +41,52 @@ pub fn main() -> Exit {
 
 fn dispatch(argv: &[OsString]) -> Result<Exit> {
     if let Some(name) = argv.first().and_then(|argv0| shims::name_in(argv0)) {
-        let (dirs, options) = (Dirs::from_env()?, options(Flags::default())?);
-        let (tool, args) = (shims::spec_of(name, &dirs)?, argv[1..].to_vec());
-        return match workspace::intercept(&tool.name, &args, &options, &dirs)? {
-            Some(exit) => Ok(exit),
-            None => run::run(Request {
-                tool,
-                args,
-                options,
-            }),
-        };
+        return run_shim(name, &argv[1..]).map_err(|error| say_where_options_go(error, name));
     }
     if let Some((flags, words)) = argv.get(1..).and_then(Flags::skim) {
-        return run::run(request(words, options(flags)?)?);
+        return run::run(request(words, options(flags)?)?)
+            .map_err(|error| suggest_verb(error, words));
     }
     match CommandLine::try_parse_from(argv) {
         Ok(line) => perform(line),
         Err(error) if error.use_stderr() => Err(usage_error(&error)),
         Err(help) => print(help.to_string()).map(|()| Exit::Code(0)),
+    }
+}
+
+fn run_shim(name: &str, args: &[OsString]) -> Result<Exit> {
+    let (dirs, mut options) = (Dirs::from_env()?, options(Flags::default())?);
+    options.through_shim = true;
+    let (tool, args) = (shims::spec_of(name, &dirs)?, args.to_vec());
+    match workspace::intercept(&tool.name, &args, &options, &dirs)? {
+        Some(exit) => Ok(exit),
+        None => run::run(Request {
+            tool,
+            args,
+            options,
+        }),
+    }
+}
+
+/// A hint that names an option is of no use as it stands to someone who typed a shim's name.
+fn say_where_options_go(error: Error, shim: &str) -> Error {
+    let names_option = |hint: &String| hint.contains("--") && !hint.contains("boks -");
+    match error.hints().iter().any(names_option) {
+        true => error.hint(format!(
+            "{shim} is a shim, so options go in front: BOKS_ARGS=\"OPTIONS\" {shim} ..."
+        )),
+        false => error,
+    }
+}
+
+/// Other programs spell their verbs as words, which here are the names of tools.
+fn suggest_verb(error: Error, words: &[OsString]) -> Error {
+    let verbs = grammar::Verb::augment_args(clap::Command::new("boks"));
+    let verbs = verbs.get_arguments().filter_map(clap::Arg::get_long);
+    let is_typed = |verb: &&str| words.first().is_some_and(|word| word == verb);
+    match verbs.chain(["help", "version"]).find(is_typed) {
+        Some(verb) => error.hint(format!("boks's own verbs are options: boks --{verb}")),
+        None => error,
     }
 }
 

@@ -41,15 +41,16 @@ const PLACES: [&str; 6] = [
     "GIT_WORK_TREE",
 ];
 
-pub fn show(draft: &mut Draft) -> Result<()> {
+/// Gives the repository's git directory, if that is now shown.
+pub fn show(draft: &mut Draft) -> Result<Option<PathBuf>> {
     let Some(origin) = draft.powers.git else {
-        return Ok(());
+        return Ok(None);
     };
-    let repository = Repository::find(draft.inputs.cwd);
     // Half a work tree would look as if the rest had been deleted.
-    if let Some(repository) = repository.filter(|repository| {
+    let repository = Repository::find(draft.inputs.cwd).filter(|repository| {
         crate::repo::can_be_project(&repository.work_tree, draft.home.as_deref())
-    }) {
+    });
+    if let Some(repository) = &repository {
         for (folder, purpose) in [
             (&repository.work_tree, "the work tree"),
             (&repository.common_dir, "the git directory"),
@@ -66,14 +67,14 @@ pub fn show(draft: &mut Draft) -> Result<()> {
                 draft.show(shown, origin, purpose);
             }
         }
-        keep_worktrees_alive(draft, &repository.common_dir);
     }
     for name in SETTINGS {
         draft.pass_env(name);
     }
-    PLACES
-        .into_iter()
-        .try_for_each(|name| pass_place(draft, name))
+    for name in PLACES {
+        pass_place(draft, name)?;
+    }
+    Ok(repository.map(|repository| repository.common_dir))
 }
 
 /// `git worktree prune` and `gc` delete what they know of a worktree whose `.git` they cannot see.

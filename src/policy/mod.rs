@@ -32,6 +32,7 @@ use std::path::Path;
 pub use arguments::paths_in;
 use draft::Draft;
 pub use host_network::PROXY_VARIABLES;
+pub use personal::names_global_config;
 pub use protected::is_sample;
 pub use system::DEFAULT_PATH;
 
@@ -107,8 +108,12 @@ fn compose(mut draft: Draft, show_more: impl FnOnce(&mut Draft) -> Result<()>) -
     host_network::grant(&mut draft);
 
     workdir::show(&mut draft)?;
-    git::show(&mut draft)?;
+    let git_directory = git::show(&mut draft)?;
     named_paths::show(&mut draft)?;
+    // Only now, since a worktree that was named needs no stand-in.
+    if let Some(folder) = git_directory {
+        git::keep_worktrees_alive(&mut draft, &folder);
+    }
     show_more(&mut draft)?;
     masks::apply(&mut draft)?;
     installation::show(&mut draft)?;

@@ -76,6 +76,11 @@ fn with_advice(mut error: Error, name: &str, dirs: &Dirs) -> Error {
     {
         error = error.hint(format!("did you mean `{nearest}`?"));
     }
+    if std::path::Path::new(name).is_file() {
+        error = error.hint(format!(
+            "{name} is a file: put a tool in front of it, or install its packages with -e @PROVIDER:{name}"
+        ));
+    }
     if host_programs::find(name).is_some() {
         error = error.hint(format!(
             "to sandbox the one that is installed, write {name}@host"

@@ -38,7 +38,7 @@ pub struct Prepared {
 pub fn run(request: Request) -> Result<Exit> {
     let prepared = prepare(&request, Intent::Run)?;
     let outcome = prepared.backend.run(&prepared.plan, Role::Tool)?;
-    afterword::say(&prepared.resolved.name, &prepared.plan, &outcome);
+    afterword::say(&request, &prepared.plan, &outcome);
     // The process ends next, and freeing would only delay that.
     std::mem::forget(prepared);
     Ok(outcome.exit)

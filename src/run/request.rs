@@ -27,4 +27,6 @@ pub struct Options {
     pub backend: Option<crate::config::user::Backend>,
     pub offline: bool,
     pub no_project: bool,
+    /// Then all words are the tool's, and options can only come from `BOKS_ARGS`.
+    pub through_shim: bool,
 }

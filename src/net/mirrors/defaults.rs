@@ -11,7 +11,7 @@ const PIP_INDEX: &str = "pip/_internal/models/index.py";
 /// Within a prefix: as npm installs itself, and as Debian does.
 const NPM_OPTIONS: [&str; 2] = [
     "lib/node_modules/npm/node_modules/npm-registry-fetch/lib/default-opts.js",
-    "share/nodejs/npm-registry-fetch/lib/default-opts.js",
+    "share/nodejs/npm/node_modules/npm-registry-fetch/lib/default-opts.js",
 ];
 
 #[derive(Debug, Default)]
@@ -97,4 +97,29 @@ fn of_npm(tree: &Tree, prefix: &Path) -> Option<Vec<Url>> {
 /// The quoted parts of a piece of source code.
 fn strings(code: &str) -> impl Iterator<Item = &str> {
     code.split(['"', '\'']).skip(1).step_by(2)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn npms_registry_is_found_in_its_own_layout_and_in_debians() {
+        for (prefix, npm) in [
+            ("/usr/local", "usr/local/lib/node_modules/npm"),
+            ("/usr", "usr/share/nodejs/npm"),
+        ] {
+            let root = tempfile::tempdir().unwrap();
+            let folder = root
+                .path()
+                .join(npm)
+                .join("node_modules/npm-registry-fetch/lib");
+            std::fs::create_dir_all(&folder).unwrap();
+            let options =
+                "module.exports = {\n  method: 'GET',\n  registry: 'https://npm.example/',\n}";
+            std::fs::write(folder.join("default-opts.js"), options).unwrap();
+            let found = of_npm(&Tree(root.path().into()), prefix.as_ref()).unwrap();
+            assert_eq!(found, [Url::parse("https://npm.example/").unwrap()]);
+        }
+    }
 }

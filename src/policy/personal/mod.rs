@@ -7,6 +7,7 @@ mod dotfiles;
 mod git;
 mod ssh_config;
 
+pub use git::names_global_config;
 use std::path::{Path, PathBuf};
 
 use super::Draft;

@@ -1,6 +1,7 @@
 //! The built-in index as it stands, with real package managers and repositories.
 
 mod composition;
+mod daily_work;
 mod index;
 mod packages;
 mod versions;

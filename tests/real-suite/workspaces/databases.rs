@@ -27,7 +27,7 @@ fn two_worktrees_run_the_same_services_and_their_rows_survive() {
     ));
     let script = "git init -q && git add -A && git -c user.name=T -c user.email=t@example.org commit -qm first && git worktree add -q ../second";
     account.sh(script).run().ok();
-account.boks(["--trust"]).run().ok();
+    account.boks(["--trust"]).run().ok();
     let worktrees = [account.work.clone(), account.home.join("second")];
     let run = |worktree: &Path, words: &str| {
         let mut command = account.w(words);

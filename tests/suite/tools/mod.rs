@@ -10,6 +10,7 @@ mod dotenv;
 mod dotfiles;
 mod examples;
 mod git_config;
+mod hints;
 mod images;
 mod passed_variables;
 mod resolution;

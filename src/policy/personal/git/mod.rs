@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use super::{Copies, in_home};
 use crate::error::Result;
 use crate::origin::Origin;
-use crate::plan::Content;
+use crate::plan::{Content, Plan};
 use crate::policy::Draft;
 use crate::ui;
 
@@ -33,7 +33,26 @@ pub fn configure(draft: &mut Draft) -> Result<()> {
             ui::detail(error);
             Ok(())
         }
-        result => result,
+        result => result.map(|()| refuse_lost_settings(draft)),
+    }
+}
+
+/// Whether the tool is told to use git's global config, which it may be about to change.
+pub fn names_global_config(plan: &Plan) -> bool {
+    let has = |wanted: &str| plan.command[1..].iter().any(|word| word.value == wanted);
+    has("config") && has("--global")
+}
+
+/// With no config to copy, git would save to the private home and report success.
+fn refuse_lost_settings(draft: &mut Draft) {
+    if !names_global_config(&draft.plan) {
+        return;
+    }
+    let files = [".gitconfig", ".config/git/config"].map(in_home);
+    let is_there = |file: &PathBuf| programs::has(draft, &file.to_string_lossy());
+    if !files.iter().any(is_there) {
+        let (empty, mounts) = (Content::File(Vec::new()), &mut draft.plan.mounts);
+        mounts.set(&files[0], empty, Origin::Default, PURPOSE);
     }
 }
 
