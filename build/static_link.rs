@@ -35,6 +35,15 @@ pub fn request(out: &Path) {
     println!("cargo::rustc-link-arg-bins=-L{}", shadows.display());
     println!("cargo::rustc-link-arg-bins=-static");
     println!("cargo::rustc-link-arg-bins=-no-pie");
+    // mold and gold cannot read the script, and a user may have chosen either.
+    let flags = cargo_var("CARGO_ENCODED_RUSTFLAGS");
+    if !flags.contains("link")
+        && std::env::var_os("RUSTC_LINKER").is_none()
+        && cargo_var("PROFILE") == "release"
+    {
+        let script = Path::new(&cargo_var("CARGO_MANIFEST_DIR")).join("build/warm-path.ld");
+        println!("cargo::rustc-link-arg-bins=-T{}", script.display());
+    }
 }
 
 /// The compiler driver prints a bare name for a library that it cannot find.

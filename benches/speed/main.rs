@@ -8,6 +8,7 @@ mod environments;
 mod network;
 mod pull;
 mod running;
+mod scale;
 mod start;
 mod timing;
 mod workspaces;
@@ -28,6 +29,7 @@ fn main() {
     let sections: [(&str, fn()); _] = [
         ("start", start::report),
         ("running", running::report),
+        ("scale", scale::report),
         ("pull", pull::report),
         ("environments", environments::report),
         ("network", network::report),
