@@ -4,6 +4,7 @@
 pub mod support;
 
 mod bubblewrap;
+mod chart;
 mod environments;
 mod network;
 mod pull;

@@ -73,12 +73,14 @@ fn beside_peers(fixture: &Fixture, bubblewrap: &Bubblewrap) {
         bubblewrap.version()
     );
     println!("  {:32}{native:7.2} ms", "native");
-    for (name, wall) in [
+    let rows = [
         ("boks", boks),
         ("bubblewrap, no filter", bare),
         ("bubblewrap, tree-mode filter", tree),
         ("bubblewrap, default-mode filter", default),
-    ] {
+    ];
+    crate::chart::draw(&rows.map(|(name, wall)| (name, wall - native)));
+    for (name, wall) in rows {
         let (added, share) = (wall - native, (boks - native) / (wall - native));
         let share = if name == "boks" {
             String::new()

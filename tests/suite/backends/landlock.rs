@@ -189,7 +189,7 @@ fn what_needs_a_network_of_its_own_is_refused() {
 fn home_and_the_temporary_folder_are_private_and_gone_afterwards() {
     let fixture = Fixture::new();
     let (shared, dotfile) = (
-        fixture.mkdir("../shared"),
+        fixture.mkdir("../common"),
         fixture.write("../.toolrc", "settings"),
     );
     let canary = fixture.write(shared.join("canary"), "");
