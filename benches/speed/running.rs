@@ -1,9 +1,10 @@
 //! What the sandbox costs once the tool runs.
 
 use std::fs;
+use std::process::Command;
 use std::time::Duration;
 
-use crate::support::{Fixture, Session};
+use crate::support::{Fixture, Run, Session};
 use crate::timing::medians;
 
 pub fn report() {
@@ -20,6 +21,18 @@ pub fn report() {
             (boxed / native - 1.0) * 100.0
         );
     };
+    let cargo_home = std::env::var("CARGO_HOME").expect("cargo runs the benchmarks");
+    Command::new("cp")
+        .args(["-r", &format!("{cargo_home}/registry/src")])
+        .arg(&fixture.work)
+        .run()
+        .ok();
+    fixture.own(&fixture.work);
+    compare(
+        "rg over the crates' sources",
+        40,
+        r"BOKS rg@HOST -c '\w+_error\b' .",
+    );
     compare(
         "rg over /usr/share and /usr/lib",
         30,
@@ -49,7 +62,7 @@ fn at_rest(fixture: &Fixture) {
             .map(|(_, value)| value.trim().trim_end_matches(" kB").parse::<u64>().unwrap())
             .sum()
     };
-    std::thread::sleep(Duration::from_millis(100));
+    std::thread::sleep(Duration::from_secs(1));
     let before = sum("status", "ctxt_switches");
     std::thread::sleep(Duration::from_secs(3));
     let wake_ups = sum("status", "ctxt_switches") - before;

@@ -244,3 +244,16 @@ mod allocation_guard {
         }
     }
 }
+
+/// Unmaps the pages of boks's code that have been used so far. They come back when needed.
+pub fn release_code() {
+    unsafe extern "C" {
+        static __executable_start: u8;
+        static etext: u8;
+    }
+    let start = (&raw const __executable_start).addr();
+    let length = ((&raw const etext).addr() - start) & !0xffff;
+    // SAFETY: the linker puts only read-only parts of the file between these two symbols, so the
+    // kernel reads the same bytes again. A failure only leaves them mapped.
+    let _ = unsafe { syscall!(madvise, start, length, libc::MADV_DONTNEED) };
+}

@@ -151,7 +151,8 @@ impl Fixture {
     /// test's fork, and running the copy would then fail with "text file busy".
     fn install(&self, binary: &Path, name: &str) {
         let file = self.bin.join(name);
-        if fs::hard_link(binary, &file).is_err() {
+        // Benchmarks get a copy, as users do: what the linker wrote is cached in smaller pages.
+        if !cfg!(debug_assertions) || fs::hard_link(binary, &file).is_err() {
             Command::new("cp").arg(binary).arg(&file).run().ok();
         }
     }

@@ -23,6 +23,12 @@ use crate::sys::signal::{self, Arrival, Set};
 /// SIGCHLD is init's ending, which the channel tells too.
 const PASSED_ON: Set = Set::ALL.without(libc::SIGCHLD);
 
+/// A tool that runs this long is here to stay, and the code that started it can go.
+const SETTLED: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 250_000_000,
+};
+
 pub fn supervise(launch: &Launch) -> Result<Outcome> {
     let outcome = || {
         let callers_mask = signal::set_mask(Set::ALL).during(Step::Processes)?;
@@ -140,11 +146,16 @@ impl Supervisor<'_> {
             PASSED_ON
         };
         let signals = signal::watch(passed_on).during(Step::Processes)?;
+        let mut settling = Some(&SETTLED);
         loop {
             let mut polled = [signals.as_fd(), self.channel.as_fd()]
                 .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-            rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, None))
-                .during(Step::Processes)?;
+            let ready = rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, settling));
+            if ready.during(Step::Processes)? == 0 {
+                process::release_code();
+                settling = None;
+                continue;
+            }
             if !polled[0].revents().is_empty() {
                 signal::take_pending(PASSED_ON)
                     .into_iter()

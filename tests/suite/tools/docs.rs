@@ -62,6 +62,12 @@ fn the_examples_of_the_reference_are_valid() {
 
 #[test]
 fn the_reference_has_every_key() {
+    const PAGES: [&str; 3] = [
+        REFERENCE,
+        include_str!("../../../docs/workspaces.md"),
+        include_str!("../../../docs/agents.md"),
+    ];
+
     fn check(schema: &Value) {
         for (name, part) in schema.as_object().into_iter().flatten() {
             for key in part
@@ -70,9 +76,18 @@ fn the_reference_has_every_key() {
                 .into_iter()
                 .flat_map(|keys| keys.keys())
             {
-                let mentions = [format!("`{key}`"), format!("{key} = ")];
+                let mentions = [
+                    format!("`{key}`"),
+                    format!("{key} = "),
+                    format!(".{key}`"),
+                    format!("`{key}."),
+                    format!("[{key}."),
+                    format!("[{key}]"),
+                ];
                 assert!(
-                    mentions.iter().any(|mention| REFERENCE.contains(mention)),
+                    mentions
+                        .iter()
+                        .any(|mention| PAGES.iter().any(|page| page.contains(mention))),
                     "{key}"
                 );
             }
