@@ -41,11 +41,14 @@ impl Devcontainer {
             }
         };
         let mut this = Self::default();
-        // A dev container expects the network, and the approval shows it.
-        this.workspace.network.mode = Some(Parsed(Mode::On));
         for (key, value) in keys.iter().filter(|(_, value)| !value.is_null()) {
             let taken = this.take(key, value, folder).context(|| format!("`{key}`"));
             taken.or_else(|cause| mistake::at(file, None, cause))?;
+        }
+        // A dev container expects the network, and the approval shows it.
+        let network = &mut this.workspace.network;
+        if network.allow_hosts.is_empty() {
+            network.mode.get_or_insert(Parsed(Mode::On));
         }
         Ok(this)
     }

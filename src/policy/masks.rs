@@ -414,7 +414,7 @@ fn guards_fifos(draft: &Draft, shown: &Shown) -> bool {
     draft.inputs.guards.fifos && !above.any(|mount| is_writable(&mount.content))
 }
 
-fn place(draft: &mut Draft, shown: &Shown, path: &Path, mask: &Mask, purpose: &'static str) {
+pub fn place(draft: &mut Draft, shown: &Shown, path: &Path, mask: &Mask, purpose: &'static str) {
     let mounts = &mut draft.plan.mounts;
     let Some(target) = shown.inside(path).filter(|target| *target != shown.target) else {
         return;

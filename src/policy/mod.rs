@@ -33,7 +33,7 @@ pub use arguments::paths_in;
 use draft::Draft;
 pub use host_network::PROXY_VARIABLES;
 pub use personal::names_global_config;
-pub use protected::is_sample;
+pub use protected::{is_sample, matches};
 pub use system::DEFAULT_PATH;
 
 use crate::dirs::Dirs;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::draft::Shown;
-use super::{Draft, Inputs, accounts, arguments, locale, named_paths, protected};
+use super::{Draft, Inputs, accounts, arguments, locale, masks, named_paths, protected};
 use crate::config::workspace::Bind;
 use crate::error::{Context, Error, Result};
 use crate::grants::ExtraMount;
@@ -28,6 +28,8 @@ pub struct Extras<'a> {
     /// Folders of the workspace's own, free of symlinks, each with its target.
     pub folders: &'a [(PathBuf, PathBuf)],
     pub binds: &'a [Bind],
+    /// Free of symlinks. Its steps have the host's network, so the workspace may not change it.
+    pub dockerfile: Option<&'a Path>,
     /// Set if the worktree is a clone of its own, to which it may commit.
     pub borrowed_objects: Option<&'a Path>,
 }
@@ -78,6 +80,11 @@ pub fn plan(inputs: &Inputs, extras: &Extras) -> Result<(Plan, Vec<PathBuf>)> {
                 .mounts
                 .set(&target, content, Origin::Project, "the workspace's own");
             targets.push(target);
+        }
+        if let Some(file) = extras.dockerfile {
+            for shown in draft.shown.clone() {
+                masks::place(draft, &shown, file, &Mask::ReadOnly, "the Dockerfile");
+            }
         }
         Ok(())
     })?;
@@ -176,6 +183,15 @@ fn show_bind(draft: &mut Draft, bind: &Bind) -> Result<()> {
         return Err(Error::new(
             "a project may not ask for a socket or a disk of the host",
         ));
+    }
+    let route = symlinks::follow(&draft.inputs.cwd.join(&path))?;
+    let mut links = route.links.iter().map(|(place, _)| place);
+    if let Some(link) = links.find(|place| bind.writable && place.starts_with(draft.inputs.cwd)) {
+        return Err(Error::new(format!(
+            "{} is a symlink, which the workspace could aim at its git directory",
+            link.display()
+        ))
+        .hint("name the folder that it leads to"));
     }
     let target = bind
         .target

@@ -166,6 +166,14 @@ impl Blueprint {
         crate::build::hash(&(definition, &self.caches))
     }
 
+    /// As this process has them.
+    pub(super) fn secret_values(&self) -> impl Iterator<Item = String> {
+        self.definition
+            .secrets
+            .iter()
+            .flat_map(|name| values_of(name))
+    }
+
     /// A path of the definition, free of symlinks.
     pub(super) fn resolve(&self, path: &str) -> Result<PathBuf> {
         let real = self
@@ -190,11 +198,17 @@ impl Blueprint {
             ));
         }
         let names = self.definition.secrets.iter();
-        for name in names.filter(|name| std::env::var_os(&****name).is_none()) {
+        for name in names.filter(|name| values_of(name).next().is_none()) {
             ui::notice(format_args!(
                 "the secret {} is not set, so the workspace starts without it",
                 **name
             ));
         }
     }
+}
+
+fn values_of(pattern: &str) -> impl Iterator<Item = String> {
+    std::env::vars_os()
+        .filter(move |(name, _)| crate::policy::matches(pattern, name))
+        .map(|(_, value)| value.to_string_lossy().into())
 }

@@ -22,6 +22,8 @@ use crate::ui;
 const RECORD: &str = "record.json";
 const CHANGES: &str = "changes";
 const COPY: &str = "root";
+/// Holds the hash of the set-up that has run.
+pub const SET_UP: &str = "set-up";
 
 #[derive(Serialize, Deserialize)]
 pub struct Instance {
@@ -86,13 +88,20 @@ impl Instance {
     pub fn install(&self, place: &Place, anew: bool) -> Result<()> {
         let known = Self::read(place);
         let folder = place.instance();
-        if anew || known.as_ref().is_none_or(|known| known.entry != self.entry) {
-            if known.is_some() && !anew {
+        if anew {
+            place.delete(&folder)?;
+        } else if known.as_ref().is_none_or(|known| known.entry != self.entry) {
+            if known.is_some() {
                 ui::notice(
-                    "the workspace's image has changed or was pruned, so its root starts afresh; volumes stay",
+                    "the workspace's image has changed or was pruned, so its root starts afresh; its home and volumes stay",
                 );
             }
-            place.delete(&folder)?;
+            // The record goes first, so that an interruption is made up for.
+            let _ = fs::remove_file(folder.join(RECORD));
+            let _ = fs::remove_file(folder.join(SET_UP));
+            for part in [CHANGES, COPY] {
+                place.delete(&folder.join(part))?;
+            }
         }
         let install = || {
             create_private(&folder.join(CHANGES))?;

@@ -46,10 +46,13 @@ impl Log {
 
     /// Gives the text as it was logged.
     pub fn write(&self, source: &str, text: &str) -> String {
-        let text = self.secrets.iter().fold(text.to_owned(), |text, secret| {
-            text.replace(secret, "[secret]")
-        });
-        let text = ui::printable_line(&without_colours(&text).replace('\t', "    "));
+        let redact = |text: String| {
+            let secrets = self.secrets.iter();
+            secrets.fold(text, |text, secret| text.replace(secret, "[secret]"))
+        };
+        // A secret may hold a control character, or be split by one, as in grep's colours.
+        let text = redact(without_colours(&redact(text.into())));
+        let text = ui::printable_line(&text.replace('\t', "    "));
         let line = format!("[{source}] {text}");
         let (file, latest) = &mut *self.latest.lock().expect("nothing here panics");
         if file.metadata().is_ok_and(|meta| meta.len() > LARGEST)

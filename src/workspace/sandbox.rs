@@ -49,7 +49,13 @@ pub fn start(
         .iter()
         .map(|name| Origin::Global.with(name.clone()));
     grants.pass_env.splice(..0, global);
+    let dockerfile = definition
+        .build
+        .as_ref()
+        .map(|path| blueprint.resolve(path))
+        .transpose()?;
     let extras = Extras {
+        dockerfile: dockerfile.as_deref(),
         user: definition.user.as_deref().map(String::as_str),
         folders: &folders,
         binds: &definition

@@ -35,7 +35,7 @@ impl Supervisor {
     fn set_up(&self, echo: fn(String)) -> Result<()> {
         let lines = &self.blueprint.definition.setup;
         let (marker, done) = (
-            self.place.instance().join("set-up"),
+            self.place.instance().join(super::instance::SET_UP),
             crate::build::hash(lines),
         );
         if lines.is_empty() || fs::read_to_string(&marker).is_ok_and(|known| known == done) {

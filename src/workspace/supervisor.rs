@@ -94,11 +94,7 @@ fn supervise(
     let _image = instance
         .lease(&Store::open(&dirs.store)?)
         .ok_or_else(|| Error::new("its image was pruned meanwhile"))?;
-    let secrets = blueprint
-        .definition
-        .secrets
-        .iter()
-        .filter_map(|name| std::env::var(&***name).ok());
+    let secrets = blueprint.secret_values();
     let log =
         Arc::new(Log::open(place.log(), secrets).context(|| "cannot open the workspace's log")?);
     let (sandbox, setting) = sandbox::start(&blueprint, &place, &instance, &backend, &dirs)?;

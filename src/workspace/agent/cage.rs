@@ -139,11 +139,14 @@ impl<'a> Cage<'a> {
     pub fn wind_up(&self) -> Result<Vec<String>> {
         self.leaving(|call| {
             self.fetch_back(call)?;
+            // As the repository has it, since the agent can commit to the clone's.
+            let git = Git::at(&self.record.git_dir, self.record.isolation)?;
+            let base = self.record.base.as_ref().and_then(|base| git.commit(base));
             let script = format!(
                 "git status --porcelain --untracked-files=normal && git stash list && \
                  git log --format='commit %h, which is not on the branch: %s' HEAD --branches --tags --not {} {} --remotes",
                 self.quoted_branch()?,
-                self.record.base.as_deref().map(shlex::try_quote).transpose()?.unwrap_or_default(),
+                base.unwrap_or_default(),
             );
             let mut losses: Vec<_> = self.ask(call, &script)?.lines().map(String::from).collect();
             losses.extend((call.status.visitors > 1).then(|| "the work of a command that is running in it".into()));

@@ -117,6 +117,11 @@ impl<'a> Agents<'a> {
                 record.write(self.dirs)?;
             }
             if !record.path.join(".git").exists() {
+                // One that is tracked stays as the branch has it.
+                let secrets = secrets.filter(|copy| {
+                    let tracked = format!("{}:{}", record.start, copy.path.display());
+                    git.run(["cat-file", "-e", &tracked]).is_err()
+                });
                 record.secrets = secrets.as_ref().map(secrets::Copy::note);
                 record.write(self.dirs)?;
                 match record.isolation {
@@ -259,7 +264,12 @@ impl<'a> Agents<'a> {
         let record = self.record(name)?;
         let git = Git::at(&self.git_dir, record.isolation)?;
         let losses = match record.isolation {
-            _ if !record.path.join(".git").exists() => Ok(Vec::new()),
+            _ if !record.path.join(".git").exists() => {
+                let first = record.path.read_dir().into_iter().flatten().next();
+                let loss =
+                    first.map(|_| "all its files, which git cannot check, as .git is gone".into());
+                Ok(loss.into_iter().collect())
+            }
             // No agent has been in it.
             Isolation::Sandbox
                 if !record.path.join(".git/index").exists() && !record.is_complete =>

@@ -16,9 +16,6 @@ pub fn add(git: &Git, record: &Record, secrets: Option<&secrets::Copy>) -> Resul
         .map(OsStr::new)
         .into_iter();
     git.run(words.chain([record.path.as_os_str(), record.name.as_ref()]))?;
-    // One that is tracked stays as the branch has it.
-    let secrets =
-        secrets.filter(|secrets| record.path.join(&secrets.path).symlink_metadata().is_err());
     secrets.map_or(Ok(()), |secrets| secrets.put_in(&record.path))
 }
 

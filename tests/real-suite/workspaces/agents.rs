@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::support::registry::real;
+use crate::support::registry::{Response, Server, index, real};
 use crate::support::{Outcome, Run, Workspaces};
 
 const COMMIT: &str = "echo work >>file && git add file && git commit -qm work";
@@ -385,5 +385,104 @@ fn a_failed_create_can_be_run_again() {
         agent(&account, "create one --setup-hook false", "").fails(125, &["`false` failed"]);
         agent(&account, "enter one", "").fails(125, &["unfinished"]);
         agent(&account, "create one --setup-hook true", COMMIT).ok();
+    }
+}
+
+#[test]
+fn teardown_sees_commits_on_the_clones_base_and_files_without_a_git_directory() {
+    let account = account("");
+    sh(&account, "git remote remove origin");
+    agent(
+        &account,
+        "create one",
+        &format!("git checkout -q main; {COMMIT}; git checkout -q one"),
+    )
+    .ok();
+    account
+        .w("teardown one")
+        .run()
+        .fails(125, &["not on the branch: work"]);
+
+    agent(&account, "create two", "echo >precious").ok();
+    let path = path_of(&account, "two");
+    std::fs::remove_dir_all(path.join(".git")).unwrap();
+    account
+        .w("teardown two")
+        .run()
+        .fails(125, &[".git is gone"]);
+    assert!(path.join("precious").exists());
+    account.w("teardown two --force").run().ok();
+}
+
+#[test]
+fn a_tracked_secrets_file_is_no_reason_to_refuse() {
+    for isolation in ISOLATIONS {
+        let account = account(&format!("isolation = '{isolation}'"));
+        sh(
+            &account,
+            "cd ../origin; echo KEY=sample >.env; git add -f .env; git commit -qm sample",
+        );
+        assert_eq!(
+            agent(&account, "create one", "cat .env").ok(),
+            "KEY=sample\n"
+        );
+        account.w("teardown one").run().ok();
+    }
+}
+
+#[test]
+fn a_second_worktrees_install_downloads_nothing() {
+    let account = account("");
+    account.write(
+        "../package/package.json",
+        r#"{"name": "demo", "version": "1.0.0"}"#,
+    );
+    let digest = sh(
+        &account,
+        "tar -czf ../demo.tgz -C .. package; openssl dgst -sha512 -binary ../demo.tgz | base64 -w0",
+    );
+    let tarball = std::fs::read(account.home.join("demo.tgz")).unwrap();
+    let server = Server::start(move |_| Response::new(200).body(tarball.clone()));
+    let host = server.host();
+    let project = serde_json::json!({ "dependencies": { "demo": "1.0.0" } });
+    let demo = serde_json::json!({
+        "version": "1.0.0",
+        "resolved": format!("http://{host}/demo.tgz"),
+        "integrity": format!("sha512-{digest}"),
+    });
+    let lock = serde_json::json!({ "lockfileVersion": 3, "packages": { "": project, "node_modules/demo": demo } });
+    account.write("../origin/package.json", project.to_string());
+    account.write("../origin/package-lock.json", lock.to_string());
+    sh(
+        &account,
+        "cd ../origin; git add -A; git commit -qm dependencies",
+    );
+
+    index::serve("languages", "agents:latest", &[]);
+    let [languages, tools] = ["agents:latest", "tools:latest"].map(real::reference);
+    account.write(
+        "../.config/boks/templates/default/Dockerfile",
+        format!("FROM {languages}\nCOPY --from={tools} /usr/bin/git /usr/bin/\n"),
+    );
+    account.write(
+        "../.config/boks/templates/default/workspace.yaml",
+        format!("network: {{ allow_hosts: ['{host}'] }}\nenv: {{ npm_config_registry: 'http://{host}' }}"),
+    );
+    for (name, is_first) in [("one", true), ("two", false)] {
+        agent(
+            &account,
+            &format!("create {name}"),
+            "test -f node_modules/demo/package.json",
+        )
+        .ok();
+        let paths: Vec<_> = server
+            .take_requests()
+            .into_iter()
+            .map(|request| request.path)
+            .collect();
+        match is_first {
+            true => assert!(paths.contains(&"/demo.tgz".into()), "{paths:?}"),
+            false => assert_eq!(paths, [""; 0]),
+        }
     }
 }

@@ -96,3 +96,17 @@ fn what_cannot_be_used_is_named() {
         account.w("up").run().fails(125, &[cause]);
     }
 }
+
+#[test]
+fn a_list_of_hosts_is_an_allow_list() {
+    let account = Workspaces(Fixture::new());
+    let approval = |keys: &str| {
+        account.write(
+            FILE,
+            format!(r#"{{"image": "x", "customizations": {{"boks": {{{keys}}}}}}}"#),
+        );
+        account.boks(["--trust"]).run().fails(0, &[]).stderr
+    };
+    assert!(approval("").contains(r#""on""#));
+    assert!(!approval(r#""allow_hosts": ["a.test"]"#).contains(r#""on""#));
+}

@@ -234,3 +234,70 @@ fn an_unused_workspace_stops_but_not_while_a_command_runs() {
             .then_some(())
     });
 }
+
+#[test]
+fn the_home_outlasts_a_change_of_image() {
+    let account = Workspaces::with("");
+    account
+        .w("run probe write /boks/home/history kept then write /own lost")
+        .run()
+        .ok();
+    let image = account.probe_image();
+    account.define(&format!("image: '{image}'\nimage_setup: ['write /new 1']"));
+    account.w("up").run().fails(0, &["afresh"]);
+    let outcome = account
+        .w("run probe cat /boks/home/history then cat /own")
+        .run();
+    assert_eq!(outcome.fails(1, &["No such file"]).stdout, "kept");
+}
+
+/// Its steps have the host's network, which the workspace may lack.
+#[test]
+fn a_workspace_cannot_rewrite_its_dockerfile() {
+    let account = Workspaces(Fixture::new());
+    let text = "FROM scratch\nCOPY --chmod=755 probe /bin/probe\n";
+    account.write(
+        "docker/probe",
+        fs::read(crate::support::fixture::probe_binary()).unwrap(),
+    );
+    account.write("docker/Dockerfile", text);
+    account.define("build: docker/Dockerfile");
+    account.w("run probe write docker/other 1").run().ok();
+    for attempt in [
+        "write docker/Dockerfile 1",
+        "remove docker/Dockerfile",
+        "rename docker old",
+    ] {
+        account
+            .w(&format!("run probe {attempt}"))
+            .run()
+            .fails(1, &[]);
+    }
+    assert_eq!(account.read("docker/Dockerfile"), text);
+}
+
+#[test]
+fn a_mount_is_no_way_into_the_git_directory() {
+    let account = Workspaces(Fixture::new());
+    account.write(".git/HEAD", "ref: refs/heads/main\n");
+    for folder in [".git/objects", ".git/refs", ".git/hooks", "data"] {
+        account.mkdir(folder);
+    }
+    let image = account.probe_image();
+    account.define(&format!(
+        "image: '{image}'\nmounts: ['.:/app:rw', 'data:/data:rw']"
+    ));
+    account
+        .w("run probe write /app/file 1 then write /data/file 1")
+        .run()
+        .ok();
+    account
+        .w("run probe write /app/.git/hooks/x 1")
+        .run()
+        .fails(1, &["Read-only"]);
+    account
+        .w("run probe rename data old then symlink .git/hooks data")
+        .run()
+        .ok();
+    account.w("restart").run().fails(125, &["data", "symlink"]);
+}

@@ -183,3 +183,16 @@ fn the_network_is_off_unless_the_definition_allows_a_host() {
     through_proxy(&address.to_string());
     listener.accept().unwrap();
 }
+
+#[test]
+fn a_secret_stays_out_of_the_log_when_a_glob_names_it_or_colours_split_it() {
+    let account =
+        Workspaces::with("secrets: ['APP_*']\nsetup: ['getenv APP_WORD', \"args can\\e[1mary\"]");
+    let up = account.w("up").env("APP_WORD", "canary").run();
+    let log = account.w("logs").run().ok();
+    assert!(log.contains("[setup] [secret]"), "{log}");
+    assert!(
+        !log.contains("canary") && !up.stderr.contains("not set"),
+        "{log}{up:?}"
+    );
+}
