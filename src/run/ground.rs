@@ -12,7 +12,7 @@ use crate::dirs::Dirs;
 use crate::error::{Error, Result};
 use crate::host_programs;
 use crate::image::{self, Image};
-use crate::origin::Sourced;
+use crate::origin::{Origin, Sourced};
 use crate::policy::{Base, Intent};
 use crate::store::Lease;
 use crate::tools::Source;
@@ -65,7 +65,10 @@ impl Supplier<'_> {
     pub fn ground(&self, resolved: &Resolved, cwd: &Path) -> Result<Ground> {
         let order = order::of(&resolved.as_tool(), cwd)?;
         let image = self.image(&resolved.image.value);
-        let image = image.map_err(|error| suggest_host(error, &resolved.name))?;
+        let image = image.map_err(|error| match resolved.image.origin {
+            Origin::Default => guess::with_advice(error, &resolved.name, self.builder.dirs),
+            _ => suggest_host(error, &resolved.name),
+        })?;
         let mut environment = packages::provide(&self.builder, &order, image, self.effort)?;
         members::compose(self, resolved, &order, &mut environment)?;
         let Environment {

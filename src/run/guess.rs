@@ -70,7 +70,7 @@ fn unknown(name: &str) -> Error {
     ))
 }
 
-fn with_advice(mut error: Error, name: &str, dirs: &Dirs) -> Error {
+pub(super) fn with_advice(mut error: Error, name: &str, dirs: &Dirs) -> Error {
     if let Ok(catalog) = Catalog::load(dirs)
         && let Some(nearest) = mistake::nearest(name, catalog.names()).filter(|&near| near != name)
     {

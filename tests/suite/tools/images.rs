@@ -76,6 +76,9 @@ fn a_guess_is_announced_or_asked_about_before_its_first_pull() {
         .fails(0, &["trying", "/piped:latest"]);
     assert_eq!(fixture.boks(["piped"]).run().fails(0, &[]).stderr, "");
 
+    let typo = fixture.boks(["pyhton"]).run();
+    typo.fails(125, &["cannot pull", "did you mean `python`?"]);
+
     registry.take_requests();
     converse(fixture.boks(["asked"]), &["n\n"]).fails(125, &["/asked:latest?", "[tools]"]);
     assert_eq!(registry.take_requests().len(), 0);
