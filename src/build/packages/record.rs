@@ -27,7 +27,7 @@ pub struct Record {
 }
 
 fn folder(dirs: &Dirs) -> PathBuf {
-    dirs.data.join("locks")
+    dirs.data.join("locks/v1")
 }
 
 /// A tag keeps its record when it moves, while another tag resolves for itself.
