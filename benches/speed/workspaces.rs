@@ -46,4 +46,24 @@ pub fn report() {
         "  up in another worktree: {:.0} ms",
         median((0..15).map(up_in_new_worktree).collect())
     );
+    cached_build(&account, &image);
+}
+
+fn cached_build(account: &Workspaces, image: &str) {
+    const FILES: usize = 20_000;
+    for index in 0..FILES {
+        account.write(format!("context/{}/{index}", index / 20), [b'x'; 8192]);
+    }
+    account.write(
+        "context/Dockerfile",
+        format!("FROM {image}\nCOPY . /app\nRUN touch /built"),
+    );
+    let up = || milliseconds(&mut account.w("up --recreate"));
+    let without = median((0..9).map(|_| up()).collect());
+    account.define("build: context/Dockerfile");
+    let (first, cached) = (up(), median((0..9).map(|_| up()).collect()));
+    println!(
+        "  up --recreate with a Dockerfile that copies {FILES} files of 8 KiB: {first:.0} ms at first, \
+         then {cached:.0} ms ({without:.0} ms with no Dockerfile)"
+    );
 }

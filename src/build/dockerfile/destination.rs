@@ -97,12 +97,7 @@ impl Destination {
             folders.truncate(item.depth);
             let name = item.path.file_name().unwrap_or_default();
             match (folders.last().map(|folder| folder.join(name)), &item.form) {
-                (None, Form::Folder) if self.has_folder(path) => folders.push(self.folder(path)?),
-                (None, Form::Folder) => {
-                    let place = self.folder(path)?;
-                    fs::set_permissions(&place, manner.permissions(0o755, true))?;
-                    folders.push(place);
-                }
+                (None, Form::Folder) => folders.push(self.folder(path)?),
                 (None, _) => self.file(source, item, self.place_of_file(path)?, manner)?,
                 (Some(place), Form::Folder) => {
                     folders.push(self.merge(source, item, place, manner)?)

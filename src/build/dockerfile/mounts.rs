@@ -156,8 +156,21 @@ impl Mounts {
 }
 
 impl Mounted {
-    /// `root` is the step's result.
-    pub fn clear_away(mut self, root: &Path) -> Result<()> {
+    /// `root` is what the step made of `before`.
+    pub fn clear_away(mut self, root: &Path, before: &Path) -> Result<()> {
+        for taken in TAKEN
+            .map(Path::new)
+            .iter()
+            .filter(|taken| is_plain(root, taken))
+        {
+            for entry in fs::read_dir(symlinks::under(root, taken))? {
+                let entry = entry?;
+                let earlier = symlinks::under(before, taken).join(entry.file_name());
+                if earlier.symlink_metadata().is_err() {
+                    store::remove_tree(&entry.path())?;
+                }
+            }
+        }
         self.points.sort();
         for point in self
             .points

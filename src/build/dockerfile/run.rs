@@ -70,10 +70,10 @@ impl Task<'_> {
                 Failure::Command {
                     exit: Exit::Code(code),
                     ..
-                } => failure.into_error(&format!("with status {code}, the command")),
+                } => failure.into_error(&format!("the command (status {code})")),
                 _ => failure.into_error("the command"),
             })?;
-            mounted.clear_away(&entry.join(ROOT))
+            mounted.clear_away(&entry.join(ROOT), &on.root)
         })
     }
 }

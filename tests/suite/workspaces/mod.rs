@@ -1,6 +1,7 @@
 //! Workspaces, on an image whose shell is the probe.
 
 mod devcontainer;
+mod dockerfile;
 mod lifecycle;
 mod services;
 mod visits;
