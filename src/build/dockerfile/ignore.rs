@@ -85,7 +85,7 @@ fn is_closed(pattern: &str) -> bool {
 impl Rules {
     pub fn parse(text: &str) -> Result<Self> {
         let mut rules = Vec::new();
-        for (number, line) in (1..).zip(text.lines()) {
+        for (number, line) in super::syntax::lines(text)? {
             if line.starts_with('#') || line.trim().is_empty() {
                 continue;
             }

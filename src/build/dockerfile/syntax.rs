@@ -28,13 +28,21 @@ pub struct Document {
     pub expands: bool,
 }
 
-pub fn statements(text: &str) -> Result<Vec<Statement>> {
+/// With their numbers. Text that only looks like lines is refused.
+pub fn lines(text: &str) -> Result<impl Iterator<Item = (usize, &str)>> {
     if let Some(offset) = text.find('\0') {
         let line = crate::config::file::line_at(text.as_bytes(), offset);
         let cause = format!("line {line}: it has a NUL character");
         return Err(Error::new(cause).hint("save the file as UTF-8"));
     }
-    let mut lines = (1..).zip(text.lines()).peekable();
+    if text.contains('\r') && !text.contains('\n') {
+        return Err(Error::new("its lines end in CR alone").hint("save the file with LF or CRLF"));
+    }
+    Ok((1..).zip(text.lines()))
+}
+
+pub fn statements(text: &str) -> Result<Vec<Statement>> {
+    let mut lines = lines(text)?.peekable();
     let escape = directives(&mut lines)?;
     let mut statements = Vec::new();
     while let Some((line, first)) = lines.find(|(_, text)| is_code(text)) {

@@ -134,6 +134,7 @@ fn mistakes_name_their_line() {
     }
     for (text, cause) in [
         ("# nothing\n", "it has no FROM"),
+        ("FROM a\rRUN b", "its lines end in CR alone"),
         ("ENV a=b\nFROM a", "line 1: only ARG"),
         (
             "#syntax=example.org/other\nFROM a",
@@ -218,6 +219,7 @@ fn ignore_rules_are_dockers() {
             }
         }
     }
+    assert!(Rules::parse("a\rb").is_err());
     assert!(
         Rules::parse("a\n[b")
             .unwrap_err()

@@ -91,11 +91,11 @@ HEALTHCHECK --interval=5s CMD true
 ENTRYPOINT exec server "$LIST"
 
 FROM dev
-SHELL ["/bin/bash", "-c"]
 USER 1234:0
 LABEL stage=last
 CMD echo last
 ENTRYPOINT ["env"]
+SHELL ["/bin/bash", "-c"]
 ONBUILD RUN echo later
 "#;
 
