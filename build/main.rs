@@ -18,6 +18,7 @@ fn main() {
     let mut sources = DefaultHasher::new();
     hash_tree(Path::new("src"), &mut sources);
     println!("cargo::rerun-if-changed=src");
+    println!("cargo::rustc-check-cfg=cfg(static_glibc)");
     println!(
         "cargo::rustc-env=BOKS_SOURCE_HASH={:016x}",
         sources.finish()

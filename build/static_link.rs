@@ -12,7 +12,6 @@ use crate::cargo_var;
 
 pub fn request(out: &Path) {
     println!("cargo::rerun-if-env-changed=BOKS_LINK_DYNAMIC");
-    println!("cargo::rustc-check-cfg=cfg(static_glibc)");
     let native_glibc =
         cargo_var("CARGO_CFG_TARGET_ENV") == "gnu" && cargo_var("HOST") == cargo_var("TARGET");
     if !native_glibc || std::env::var_os("BOKS_LINK_DYNAMIC").is_some() {

@@ -21,6 +21,7 @@ pub struct Error {
     message: String,
     hints: Vec<String>,
     status: Status,
+    is_refusal: bool,
 }
 
 impl Error {
@@ -29,6 +30,7 @@ impl Error {
             message: message.to_string(),
             hints: Vec::new(),
             status: Status::Failure,
+            is_refusal: false,
         }
     }
 
@@ -43,6 +45,17 @@ impl Error {
     pub fn with_status(mut self, status: Status) -> Self {
         self.status = status;
         self
+    }
+
+    /// Says that the machine refused the sandbox, and that the run can start over on another backend.
+    #[must_use]
+    pub fn refusal(mut self) -> Self {
+        self.is_refusal = true;
+        self
+    }
+
+    pub fn is_refusal(&self) -> bool {
+        self.is_refusal
     }
 
     pub fn hints(&self) -> &[String] {

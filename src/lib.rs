@@ -8,6 +8,7 @@ pub mod build;
 pub mod cli;
 pub mod config;
 pub mod dirs;
+pub mod engine;
 pub mod error;
 pub mod grants;
 pub mod host_programs;

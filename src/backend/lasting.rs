@@ -1,15 +1,23 @@
 //! Sandboxes that outlast their commands.
 
+#![cfg_attr(
+    not(target_os = "linux"),
+    allow(unused, reason = "only Linux has them")
+)]
+
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 
-use super::{Backend, Outcome, Role, native};
+#[cfg(target_os = "linux")]
+use super::native;
+use super::{Backend, Outcome, Role};
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 
 /// A running sandbox with no command of its own.
 pub enum Lasting {
+    #[cfg(target_os = "linux")]
     Native(native::Keeper),
 }
 
@@ -30,10 +38,11 @@ impl Backend {
     /// Ignores the plan's command. The sandbox ends with the calling thread at the latest.
     pub fn keep(&self, plan: &Plan, own_folders: &[PathBuf]) -> Result<Lasting> {
         match self {
+            #[cfg(target_os = "linux")]
             Self::Native(kernel) => {
                 native::Keeper::start(plan, *kernel, own_folders).map(Lasting::Native)
             }
-            Self::Landlock(_) => Err(no_workspaces()),
+            _ => Err(self.no_workspaces()),
         }
     }
 
@@ -44,6 +53,7 @@ impl Backend {
             Visit::Service { output } => (Role::Step { output }, true),
         };
         match self {
+            #[cfg(target_os = "linux")]
             Self::Native(kernel) => native::visit(
                 plan,
                 *kernel,
@@ -53,21 +63,33 @@ impl Backend {
                     is_service,
                 },
             ),
-            Self::Landlock(_) => Err(no_workspaces()),
+            _ => Err(self.no_workspaces()),
         }
     }
-}
 
-fn no_workspaces() -> Error {
-    Error::new(
-        "the landlock backend cannot run a workspace, which needs a root and a network of its own",
-    )
+    /// Fails unless it can keep a sandbox. Call this before building for one.
+    pub fn check_lasting(&self) -> Result<()> {
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::Native(_) => Ok(()),
+            _ => Err(self.no_workspaces()),
+        }
+    }
+
+    fn no_workspaces(&self) -> Error {
+        Error::new(format!(
+            "the {} backend cannot run a workspace",
+            self.name()
+        ))
+        .hint("that takes the native backend; boks --doctor says what it needs")
+    }
 }
 
 impl Lasting {
     pub fn door(&self) -> std::io::Result<Door> {
-        match self {
-            Self::Native(keeper) => {
+        match *self {
+            #[cfg(target_os = "linux")]
+            Self::Native(ref keeper) => {
                 let keys = keeper
                     .keys
                     .iter()
@@ -81,43 +103,49 @@ impl Lasting {
 
     /// Each published port, and its address on the host.
     pub fn ports(&self) -> Vec<(u16, SocketAddr)> {
-        match self {
-            Self::Native(keeper) => keeper.ports.clone(),
+        match *self {
+            #[cfg(target_os = "linux")]
+            Self::Native(ref keeper) => keeper.ports.clone(),
         }
     }
 
     /// What the relay has to tell so far, such as the hosts that it refused.
     pub fn notices(&self) -> Vec<String> {
-        match self {
-            Self::Native(keeper) => keeper.notices(),
+        match *self {
+            #[cfg(target_os = "linux")]
+            Self::Native(ref keeper) => keeper.notices(),
         }
     }
 
     /// How many connections have come to its published ports.
     pub fn connections(&self) -> u64 {
-        match self {
-            Self::Native(keeper) => keeper.connections(),
+        match *self {
+            #[cfg(target_os = "linux")]
+            Self::Native(ref keeper) => keeper.connections(),
         }
     }
 
     /// Sends SIGTERM to all that runs inside. The sandbox ends once nothing does.
     pub fn ask_to_end(&self) {
-        match self {
-            Self::Native(keeper) => keeper.ask_to_end(),
+        match *self {
+            #[cfg(target_os = "linux")]
+            Self::Native(ref keeper) => keeper.ask_to_end(),
         }
     }
 
     /// Returns when the sandbox has ended.
     pub fn wait(&self) {
-        match self {
-            Self::Native(keeper) => keeper.wait(),
+        match *self {
+            #[cfg(target_os = "linux")]
+            Self::Native(ref keeper) => keeper.wait(),
         }
     }
 
     /// Kills what is left. Call it once.
     pub fn end(&self) {
-        match self {
-            Self::Native(keeper) => keeper.end(),
+        match *self {
+            #[cfg(target_os = "linux")]
+            Self::Native(ref keeper) => keeper.end(),
         }
     }
 }

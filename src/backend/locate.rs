@@ -60,6 +60,10 @@ pub fn candidates(plan: &Plan) -> Vec<PathBuf> {
     }
 }
 
+#[cfg_attr(
+    not(target_os = "linux"),
+    allow(dead_code, reason = "an engine only asks whether there is one")
+)]
 pub struct Program {
     /// As it is found inside, before any symlink is followed.
     pub found: PathBuf,

@@ -46,6 +46,12 @@ pub fn open_all(plan: &Plan) -> Result<Vec<Outbox<'_>>> {
     Ok(outboxes)
 }
 
+/// One that fails does not hold back the others.
+pub fn deliver_all(outboxes: &[Outbox]) -> Result<()> {
+    let delivered: Vec<_> = outboxes.iter().map(Outbox::deliver).collect();
+    delivered.into_iter().collect()
+}
+
 impl Outbox<'_> {
     /// Moves the named files into place. Whatever else the tool left is kept, and is an error.
     pub fn deliver(&self) -> Result<()> {

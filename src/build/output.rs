@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read, Write};
 
 use crate::error::Result;
-use crate::sys::signal::{self, Set};
+use crate::sys::child;
 use crate::ui;
 
 const LINES_KEPT: usize = 200;
@@ -15,11 +15,10 @@ pub fn collect<T>(run: impl FnOnce(&PipeWriter) -> Result<T>) -> Result<(T, Stri
     let (reader, writer) = io::pipe()?;
     std::thread::scope(|scope| {
         // A thread inherits the mask, and signals are for the one that supervises the step.
-        let mask = signal::set_mask(Set::ALL)?;
-        let lines = scope.spawn(|| last_lines(reader));
-        let outcome = signal::set_mask(mask).map(|_| run(&writer));
+        let lines = child::without_signals(|| scope.spawn(|| last_lines(reader)));
+        let outcome = run(&writer);
         drop(writer);
-        Ok((outcome??, lines.join().expect("reading does not panic")))
+        Ok((outcome?, lines.join().expect("reading does not panic")))
     })
 }
 

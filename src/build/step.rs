@@ -82,6 +82,16 @@ impl Builder<'_> {
             self.run(&base, step, entry)
         };
         fs::create_dir(&changes)?;
+        if self.backend.engine().is_some() {
+            run_on(Root::Overlay {
+                image: image.clone(),
+                changes: changes.clone(),
+            })?;
+            // An engine hands over the whole root, not only what changed.
+            fs::rename(changes.join("upper"), &root)?;
+            store::remove_tree(&changes)?;
+            return Ok(tree::share_unchanged(&root, image)?);
+        }
         if tree::can_hold_overlay(&changes) {
             tree::create_folder(&changes.join("upper"))?;
             tree::create_folder(&changes.join("work"))?;

@@ -45,7 +45,8 @@ pub fn doctor(options: &Options, json: bool) -> Result<Exit> {
     let dirs = Dirs::from_env()?;
     let wanted = resolve::backend(options, &dirs);
     let backends = BACKENDS.map(|(name, backend)| {
-        let tried = Backend::choose(backend).and_then(|it| it.check().map(|()| it.limits(None)));
+        let tried =
+            Backend::choose(backend, &dirs).and_then(|it| it.check().map(|()| it.limits(None)));
         Finding::of(name, tried)
     });
     let [native, podman, ..] = &backends;

@@ -86,10 +86,14 @@ impl Explanation {
             network: match plan.network {
                 Network::Host => "host",
                 Network::Private(_) => "private",
+                Network::Routed(_) => "engine",
             },
             links: match &plan.network {
                 Network::Private(links) => links.describe(),
                 Network::Host => Vec::new(),
+                Network::Routed(ports) => texts(ports, |port| {
+                    format!("publishes {port} on the host's loopback")
+                }),
             },
             filter: plan.filter.profiles().collect(),
             mounts: mounts.into_iter().map(Place::of).collect(),
@@ -124,6 +128,7 @@ impl Explanation {
         variables.sort_by_key(|name| name.origin);
         let network = match self.network {
             "host" => "the host's",
+            "engine" => "the engine's, with outbound access",
             _ => "a loopback of its own",
         };
         let sections: [(&str, Vec<String>); 12] = [

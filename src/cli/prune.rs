@@ -7,16 +7,19 @@ use bytesize::ByteSize;
 use crate::dirs::Dirs;
 use crate::error::Result;
 use crate::store::{Kind, Pruned, Store};
-use crate::ui;
+use crate::{engine, ui};
 
 pub fn prune(unused_for: Duration) -> Result<()> {
-    report(&Store::open(&Dirs::from_env()?.store)?.prune(unused_for)?);
+    let store = Store::open(&Dirs::from_env()?.store)?;
+    report(&store.prune(unused_for)?);
+    engine::forget_stale(&store);
     Ok(())
 }
 
 pub fn clean() -> Result<()> {
     let store = Store::open(&Dirs::from_env()?.store)?;
     report(&store.clear(&[Kind::Step, Kind::Composition])?);
+    engine::forget_stale(&store);
     Ok(())
 }
 

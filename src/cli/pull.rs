@@ -48,10 +48,13 @@ fn update_environments(options: &Options, dirs: &Dirs, effort: Effort) -> Result
         return Ok(());
     }
     let settings = tools::settings(dirs)?;
-    let backend = Backend::choose(options.backend.unwrap_or(settings.backend))?;
+    let backend = Backend::settle(resolve::backend(options, dirs)?, dirs)?;
     let supplier = Supplier {
         builder: Builder::new(dirs, &backend, &settings.protection)?,
-        images: &settings.images,
+        images: &Settings {
+            engine: backend.engine(),
+            ..settings.images
+        },
         effort,
         refresh: None,
     };
@@ -82,7 +85,7 @@ fn fetch(tools: &[ToolSpec], options: &Options, effort: Effort) -> Result<()> {
         if resolved.image.value == Source::Host {
             say_host();
         }
-        let backend = Backend::choose(resolved.backend)?;
+        let backend = Backend::settle(resolved.backend, &dirs)?;
         let supplier = Supplier {
             builder: Builder::new(&dirs, &backend, &resolved.protection)?,
             images: &resolved.images,
@@ -121,7 +124,10 @@ impl Images {
     fn new(options: &Options, dirs: &Dirs) -> Result<Self> {
         Ok(Self {
             store: Store::open(&dirs.store)?,
-            settings: resolve::image_settings(options, dirs)?,
+            settings: Settings {
+                engine: Backend::settle(resolve::backend(options, dirs)?, dirs)?.engine(),
+                ..resolve::image_settings(options, dirs)?
+            },
             done: Vec::new(),
         })
     }

@@ -15,6 +15,24 @@ pub struct Settings {
     pub max_image_size: u64,
     /// No registry traffic at all.
     pub offline: bool,
+    /// What pulls, if boks does not. The backend decides that.
+    #[serde(skip)]
+    pub engine: Option<EngineKind>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EngineKind {
+    Podman,
+    Docker,
+}
+
+impl EngineKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Podman => "podman",
+            Self::Docker => "docker",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -32,6 +50,7 @@ impl Default for Settings {
             freshness: Some(Duration::from_secs(7 * 24 * 60 * 60)),
             max_image_size: 100 << 30,
             offline: false,
+            engine: None,
         }
     }
 }

@@ -4,6 +4,7 @@
 //! module is for when that is missing or due for a check. `docs/images.md` has the behaviour.
 
 mod digest;
+mod engine;
 mod install;
 pub mod layer;
 pub mod limits;
@@ -25,6 +26,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use digest::Digest;
+pub use engine::unpack_export;
 pub use platform::Platform;
 pub use reference::{Format, Local, Reference, Remote, Version};
 pub use registry::fetch::{download, fetch};

@@ -7,8 +7,9 @@ use super::limits::Budget;
 use super::manifest::Manifest;
 use super::registry::{Endpoint, Patience, Repository};
 use super::tag::{self, Tag};
-use super::{Digest, Image, Reference, Remote, Version, local};
+use super::{Digest, Image, Reference, Remote, Version, engine, local};
 use crate::config::images::Settings;
+use crate::engine::Client;
 use crate::error::{Error, Result};
 use crate::store::{Lock, Store};
 use crate::ui;
@@ -104,7 +105,12 @@ fn from_registry(
     patience: Patience,
 ) -> Result<(Digest, Image)> {
     let too_big = std::cell::Cell::new(false);
+    let client = settings.engine.map(Client::find).transpose()?;
     let attempt = |endpoint: &Endpoint| {
+        if let Some(client) = &client {
+            let budget = Budget::new(settings.max_image_size);
+            return engine::pull(client, store, endpoint, remote, &budget);
+        }
         let repository = Repository::new(endpoint, patience)?;
         let top = repository.document(&remote.version)?;
         let digest = Digest::of(&top);

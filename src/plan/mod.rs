@@ -14,7 +14,7 @@ use std::path::PathBuf;
 pub use links::*;
 pub use mounts::{Access, Content, Kind, Mask, Mount, Mounts};
 
-use crate::grants::Capability;
+use crate::grants::{Capability, Publish};
 use crate::origin::Sourced;
 
 /// The tool's home directory.
@@ -82,6 +82,8 @@ pub enum Network {
     /// A loopback interface of its own, and these ways in and out.
     Private(Links),
     Host,
+    /// An engine's own network, with outbound access, and these ports on the host's loopback.
+    Routed(Vec<Sourced<Publish>>),
 }
 
 /// The seccomp profiles that apply on top of the base one.
@@ -115,4 +117,14 @@ pub struct Guards {
     pub named_sockets: bool,
     /// Connecting to a host socket that has none, on the host's network.
     pub abstract_sockets: bool,
+    pub routing: Routing,
+}
+
+/// When `net` means [`Network::Routed`] rather than the host's own network.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Routing {
+    #[default]
+    Never,
+    ForPorts,
+    Always,
 }

@@ -17,6 +17,7 @@ use std::ffi::OsString;
 
 pub use crate::backend::Exit;
 use crate::backend::{Backend, Role};
+use crate::config::user::Backend::Auto;
 use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
 use crate::image;
@@ -36,20 +37,46 @@ pub struct Prepared {
 }
 
 pub fn run(request: Request) -> Result<Exit> {
-    let prepared = prepare(&request, Intent::Run)?;
-    let outcome = prepared.backend.run(&prepared.plan, Role::Tool)?;
-    afterword::say(&request, &prepared.plan, &outcome);
-    // The process ends next, and freeing would only delay that.
-    std::mem::forget(prepared);
-    Ok(outcome.exit)
+    let dirs = Dirs::from_env()?;
+    let attempt = |backend| -> Result<Exit> {
+        let prepared = prepare_on(backend, &request, &dirs, Intent::Run)?;
+        let outcome = prepared.backend.run(&prepared.plan, Role::Tool)?;
+        afterword::say(&request, &prepared.plan, &outcome);
+        // The process ends next, and freeing would only delay that.
+        std::mem::forget(prepared);
+        Ok(outcome.exit)
+    };
+    // `auto` finds out by running, so that a machine which allows namespaces pays for no trial.
+    attempt(None).or_else(|error| {
+        let is_auto = || resolve::backend(&request.options, &dirs).is_ok_and(|it| it == Auto);
+        let fallback = (error.is_refusal() && is_auto()).then(|| Backend::fallback(&dirs));
+        fallback
+            .flatten()
+            .map_or(Err(error), |podman| attempt(Some(podman)))
+    })
 }
 
 pub fn prepare(request: &Request, intent: Intent) -> Result<Prepared> {
     let dirs = Dirs::from_env()?;
+    let backend = Backend::settle(resolve::backend(&request.options, &dirs)?, &dirs)?;
+    prepare_on(Some(backend), request, &dirs, intent)
+}
+
+fn prepare_on(
+    backend: Option<Backend>,
+    request: &Request,
+    dirs: &Dirs,
+    intent: Intent,
+) -> Result<Prepared> {
     let cwd = work_directory()?;
-    let mut resolved = resolve::resolve(request, &dirs, &cwd)?;
-    let backend = Backend::choose(resolved.backend)?;
-    let ground = ground::prepare(&resolved, &dirs, &cwd, &backend, intent)?;
+    let mut resolved = resolve::resolve(request, dirs, &cwd)?;
+    let backend = backend.map_or_else(|| Backend::choose(resolved.backend, dirs), Ok)?;
+    resolved.images.engine = backend.engine();
+    if !backend.can_build() {
+        // What only the index composes is a convenience, and may need packages.
+        (resolved.additions.compose).retain(|tool| tool.origin > Origin::Index);
+    }
+    let ground = ground::prepare(&resolved, dirs, &cwd, &backend, intent)?;
     let args = resolved.apply_labels(&ground.config.labels);
     backend.narrow(&mut resolved.grants)?;
     let command = command(&resolved, &ground.config, args)?;
@@ -61,7 +88,7 @@ pub fn prepare(request: &Request, intent: Intent) -> Result<Prepared> {
         protection: &resolved.protection,
         mount_git_config: resolved.mount_git_config,
         presets: &resolved.presets,
-        dirs: &dirs,
+        dirs,
         shim_dir: &resolved.shim_dir,
         cwd: &cwd,
         guards: backend.guards(),

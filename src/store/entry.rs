@@ -69,6 +69,17 @@ impl Drop for Scratch {
     }
 }
 
+pub struct Workplace {
+    folder: Scratch,
+    _lock: Lock,
+}
+
+impl Workplace {
+    pub fn path(&self) -> &Path {
+        &self.folder.0
+    }
+}
+
 impl Store {
     /// The entry and its record, if it is there and whole. This counts as a use.
     pub fn lease<T: DeserializeOwned>(&self, key: &Key) -> Option<(Lease, T)> {
@@ -109,6 +120,19 @@ impl Store {
         }
         let draft = self.draft(key, lock);
         build(draft.map_err(|error| self.write_error(error))?)
+    }
+
+    /// A private folder for passing work. If this process dies, the next sweep removes it.
+    pub fn scratch(&self) -> Result<Workplace> {
+        let name = format!("scratch-{}", std::process::id());
+        let lock = self.lock(&name, "working")?;
+        let folder = (self.folder(DRAFTS).and_then(fs::canonicalize))
+            .and_then(|drafts| TempDir::with_prefix_in(format!("{name}."), drafts))
+            .map_err(|error| self.write_error(error))?;
+        Ok(Workplace {
+            folder: Scratch(folder.keep()),
+            _lock: lock,
+        })
     }
 
     fn draft(&self, key: &Key, lock: Lock) -> io::Result<Draft<'_>> {

@@ -41,11 +41,15 @@ impl Store {
         listings
     }
 
+    pub fn holds(&self, key: &Key) -> bool {
+        self.last_used(key).is_some()
+    }
+
     pub(super) fn keys(&self, kind: Kind) -> impl Iterator<Item = Key> + use<> {
         names_in(&self.layout.join(kind.folder())).map(move |name| Key { kind, name })
     }
 
-    pub(super) fn about(&self, key: &Key) -> Option<About> {
+    pub fn about(&self, key: &Key) -> Option<About> {
         postcard::from_bytes(&fs::read(self.path(key).join(ABOUT)).ok()?).ok()
     }
 

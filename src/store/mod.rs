@@ -71,6 +71,26 @@ pub struct Key {
     pub name: String,
 }
 
+impl Key {
+    /// The inverse of `Display`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (folder, name) = text.split_once('-')?;
+        let kind = Kind::ALL.into_iter().find(|kind| kind.folder() == folder)?;
+        let name = name.into();
+        Some(Self { kind, name })
+    }
+
+    /// The entry, or the draft of one, that has `part` right in its folder.
+    pub fn holding(part: &Path) -> Option<Self> {
+        let mut above = part.iter().rev().skip(1).map(|name| name.to_str());
+        match (above.next()??, above.next()??, above.next()??) {
+            (draft, DRAFTS, LAYOUT) => Self::parse(draft.split('.').next()?),
+            (name, folder, LAYOUT) => Self::parse(&format!("{folder}-{name}")),
+            _ => None,
+        }
+    }
+}
+
 impl Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}", self.kind.folder(), self.name)
@@ -97,7 +117,7 @@ impl Store {
         &self.root
     }
 
-    fn path(&self, key: &Key) -> PathBuf {
+    pub fn path(&self, key: &Key) -> PathBuf {
         self.layout.join(key.kind.folder()).join(&key.name)
     }
 

@@ -18,6 +18,19 @@ pub fn before_exec(
     unsafe { command.pre_exec(move || prepare().map_err(io::Error::from)) };
 }
 
+/// Calls `start` with every signal blocked, so that a thread which it starts never gets one.
+pub fn without_signals<T>(start: impl FnOnce() -> T) -> T {
+    // SAFETY: zero is valid for a set, all pointers are to live ones, and only a bad `how` fails.
+    unsafe {
+        let (mut all, mut before): (libc::sigset_t, libc::sigset_t) = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let started = start();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        started
+    }
+}
+
 const FORWARDED: [c_int; 8] = [
     SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH,
 ];

@@ -68,7 +68,8 @@ impl<'a> Session<'a> {
     fn bring_up(&self, recreate: bool, will_do: impl Fn(&Status) -> bool) -> Result<Call> {
         let settings = tools::settings(self.dirs)?;
         let wanted = self.options.backend.unwrap_or(settings.backend);
-        let backend = Backend::choose(wanted)?;
+        let backend = Backend::choose(wanted, self.dirs)?;
+        backend.check_lasting()?;
         let _turn = self.place.take_turn()?;
         if let Ok(Some(call)) = Call::to(&self.place)
             && will_do(&call.status)
@@ -181,7 +182,7 @@ impl<'a> Session<'a> {
         );
         let below = cwd.strip_prefix(&self.blueprint.top).unwrap_or("".as_ref());
         let plan = call.setting.visit(command, below, env.collect());
-        let backend = Backend::choose(call.status.backend)?;
+        let backend = Backend::choose(call.status.backend, self.dirs)?;
         Ok(backend
             .visit(&call.door, &plan, Visit::Attended(Role::Tool))?
             .exit)
@@ -190,7 +191,7 @@ impl<'a> Session<'a> {
     /// Runs a line of the shell's on boks's behalf. All that it prints goes to `output`.
     pub fn step(&self, call: &Call, line: &str, output: BorrowedFd) -> Result<Exit> {
         let (backend, plan) = (
-            Backend::choose(call.status.backend)?,
+            Backend::choose(call.status.backend, self.dirs)?,
             call.setting.shell(line),
         );
         Ok(backend

@@ -59,7 +59,7 @@ pub(super) struct Supervisor {
 pub fn main(wanted: user::Backend) -> Result<()> {
     entry::close_inherited()?;
     // This may start boks over, so it comes before the blueprint is read.
-    let backend = Backend::choose(wanted)?;
+    let backend = Backend::choose(wanted, &crate::dirs::Dirs::from_env()?)?;
     rustix::process::setsid()?;
     let ending_signal = entry::catch_ending_signals();
     supervise(backend, wanted, ending_signal).inspect_err(tell_failure)

@@ -23,6 +23,8 @@ pub struct Fixture {
     /// `ROOT/bin`, first on PATH, holding `boks` and `probe`.
     pub bin: PathBuf,
     probe_image: OnceLock<String>,
+    /// The uid and gid that root drops to.
+    owner: (u32, u32),
 }
 
 impl Fixture {
@@ -45,13 +47,23 @@ impl Fixture {
             bin: root.path().join("bin"),
             root,
             probe_image: OnceLock::new(),
+            owner: (UNPRIVILEGED, UNPRIVILEGED),
         };
         fixture.own(fixture.root());
         fixture.mkdir(&fixture.work);
         fixture.mkdir(&fixture.bin);
         fixture.install(boks_binary(), "boks");
         fixture.install(probe_binary(), "probe");
+        // Where namespaces are refused, `auto` must not find the machine's own.
+        fixture.symlink("/bin/false", fixture.bin.join("podman"));
         fixture
+    }
+
+    /// The same for another uid and gid, if the tests run as root.
+    pub fn owned_by(mut self, owner: (u32, u32)) -> Self {
+        self.owner = owner;
+        self.own(&self.home);
+        self
     }
 
     pub fn root(&self) -> &Path {
@@ -65,7 +77,7 @@ impl Fixture {
     /// The uid that commands run as.
     pub fn uid(&self) -> u32 {
         match rustix::process::geteuid().as_raw() {
-            0 => UNPRIVILEGED,
+            0 => self.owner.0,
             uid => uid,
         }
     }
@@ -110,7 +122,7 @@ impl Fixture {
     /// Hands a path, and all below it, to the account that commands run as.
     pub fn own(&self, path: &Path) {
         if rustix::process::geteuid().is_root() {
-            lchown(path, Some(UNPRIVILEGED), Some(UNPRIVILEGED)).unwrap();
+            lchown(path, Some(self.owner.0), Some(self.owner.1)).unwrap();
             if path.symlink_metadata().unwrap().is_dir() {
                 for entry in fs::read_dir(path).unwrap() {
                     self.own(&entry.unwrap().path());
@@ -129,7 +141,7 @@ impl Fixture {
             .env("HOME", &self.home);
         command.current_dir(&self.work).stdin(Stdio::null());
         if rustix::process::geteuid().is_root() {
-            command.uid(UNPRIVILEGED).gid(UNPRIVILEGED);
+            command.uid(self.owner.0).gid(self.owner.1);
         }
         command
     }

@@ -19,7 +19,7 @@ use super::shortfall::Shortfall;
 use super::{Limits, Outcome, Role, locate, native};
 use crate::error::{Context, Error, Result};
 use crate::grants::Capability;
-use crate::plan::{Filter, Guards, Network, Plan};
+use crate::plan::{Filter, Guards, Network, Plan, Routing};
 use crate::sys::landlock::{self, Ruleset};
 use crate::sys::seccomp::{self, Instruction, op};
 use crate::sys::{self, entry, inherited, process, signal};
@@ -30,6 +30,7 @@ pub const GUARDS: Guards = Guards {
     fifos: true,
     named_sockets: true,
     abstract_sockets: true,
+    routing: Routing::Never,
 };
 
 /// From `seccomp-profiles/landlock/`, in the order of `LANDLOCK` in the build script.

@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::fs::StatVfsMountFlags;
 use rustix::io::Errno;
@@ -9,6 +10,7 @@ use rustix::io::Errno;
 use super::Launch;
 use super::obstacles::{self, forbidden_namespace};
 use super::operation::{NEW_ROOT, Operation, Source};
+use super::trial::{is_trial, trial};
 use super::wire::{Failure, Step};
 use crate::backend::locate;
 use crate::error::Error;
@@ -39,8 +41,8 @@ pub fn explain(failure: Failure, launch: &Launch) -> Error {
         Step::SwitchRoot => cannot("switch to the sandbox's root"),
         Step::Stream(index) => {
             let path = launch.reopens[index].path.to_string_lossy();
-            return cannot(&format!("pass {path} to the tool read-only"))
-                .hint("pipe it in instead: cat FILE | boks ...");
+            cannot(&format!("pass {path} to the tool read-only"))
+                .hint("pipe it in instead: cat FILE | boks ...")
         }
         Step::Mount(index) => match &launch.operations[index] {
             Operation::Mount {
@@ -67,6 +69,11 @@ pub fn explain(failure: Failure, launch: &Launch) -> Error {
             )),
         },
     };
+    // One path may be to blame rather than the machine, which a trial tells apart.
+    if refused && matches!(failure.step, Step::Mount(_) | Step::Stream(_)) && !is_trial(launch.plan)
+    {
+        return trial(launch.kernel).err().unwrap_or(error);
+    }
     let hints = match errno {
         Errno::NOSYS => {
             vec!["boks needs Linux 5.12 or later, and no filter that hides its system calls".into()]
@@ -80,6 +87,10 @@ pub fn explain(failure: Failure, launch: &Launch) -> Error {
 
 /// Finishes an error for which the machine is to blame, not the run.
 fn refusal(error: Error, launch: &Launch) -> Error {
+    let error = match launch.has_let_go.load(Relaxed) {
+        true => error,
+        false => error.refusal(),
+    };
     match launch.kernel.has_landlock() {
         true => error.hint("or take a weaker sandbox that needs no namespaces: BOKS_BACKEND=landlock; boks --doctor compares them"),
         false => error,

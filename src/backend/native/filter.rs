@@ -21,7 +21,7 @@ fn index(
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
@@ -65,7 +65,7 @@ mod tests {
         }
     }
 
-    fn verdict(filter: Filter, call: libc::c_long, args: [u64; 6]) -> u32 {
+    pub fn verdict(filter: Filter, call: libc::c_long, args: [u64; 6]) -> u32 {
         evaluate(program(filter), native_arch(), call as u32, args).0
     }
 
@@ -83,11 +83,31 @@ mod tests {
             .collect()
     }
 
+    /// No rule looks at more than two arguments.
+    pub fn telling_arguments(filter: Filter) -> Vec<[u64; 6]> {
+        telling_pairs(&telling_values(REFERENCES[index(filter)]))
+    }
+
+    fn telling_pairs(values: &[u64]) -> Vec<[u64; 6]> {
+        let mut all = vec![[0; 6], [u64::MAX; 6]];
+        for (first, second) in [(0, 1), (0, 2), (1, 4)] {
+            for (&a, &b) in values
+                .iter()
+                .flat_map(|a| values.iter().map(move |b| (a, b)))
+            {
+                let mut args = [0; 6];
+                (args[first], args[second]) = (a, b);
+                all.push(args);
+            }
+        }
+        all
+    }
+
     #[test]
     fn compacted_filters_agree_with_seccompilers_own() {
         for (compact, reference) in FILTERS.iter().zip(REFERENCES) {
             assert!(compact.len() < reference.len() / 8);
-            let values = telling_values(reference);
+            let telling = telling_pairs(&telling_values(reference));
             let far = [X32, X32 | 1, X32 | 59, 1 << 31, u32::MAX];
             for call in (0..1100).chain(far) {
                 let agree = |args| {
@@ -98,17 +118,7 @@ mod tests {
                     read_argument
                 };
                 if agree([0; 6]) {
-                    // No rule looks at more than two arguments.
-                    for (first, second) in [(0, 1), (0, 2), (1, 4)] {
-                        for (&a, &b) in values
-                            .iter()
-                            .flat_map(|a| values.iter().map(move |b| (a, b)))
-                        {
-                            let mut args = [0; 6];
-                            (args[first], args[second]) = (a, b);
-                            agree(args);
-                        }
-                    }
+                    telling.iter().for_each(|&args| _ = agree(args));
                 } else {
                     agree([u64::MAX; 6]);
                 }

@@ -81,6 +81,7 @@ pub fn main(launch: &Launch, channel: &Channel, stack: &mut Stack, callers_mask:
                         .during(Step::Processes)?;
                 }
                 gate.open();
+                channel.send(Report::Built).during(Step::Processes)?;
                 let listener = listener.as_ref();
                 Init {
                     launch,

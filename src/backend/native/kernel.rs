@@ -36,6 +36,7 @@ impl Kernel {
             fifos: self.has_landlock(),
             abstract_sockets: self.landlock_abi >= 6,
             named_sockets: self.landlock_abi >= 9,
+            ..Guards::default()
         }
     }
 

@@ -4,7 +4,7 @@ use std::ffi::{CString, OsStr};
 use std::io::IsTerminal;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::atomic::AtomicI64;
+use std::sync::atomic::{AtomicBool, AtomicI64};
 
 use rustix::thread::UnshareFlags;
 
@@ -49,6 +49,8 @@ pub struct Launch<'a> {
     pub counts_packets: bool,
     /// Whether the tool starts in a process group of its own, which has the terminal.
     pub takes_terminal: bool,
+    /// Whether boks has given up its stdin and stdout, so that the run cannot start over.
+    pub has_let_go: AtomicBool,
 }
 
 impl<'a> Launch<'a> {
@@ -102,6 +104,7 @@ impl<'a> Launch<'a> {
             discarded: discarded.collect::<Result<_>>()?,
             counts_packets: plan.network != Network::Host && std::io::stderr().is_terminal(),
             takes_terminal: is_interactive_ash(plan),
+            has_let_go: AtomicBool::new(false),
         })
     }
 }

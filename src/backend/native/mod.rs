@@ -39,6 +39,8 @@ mod wire;
 pub use advice::is_noexec;
 pub(super) use advice::noexec_store;
 pub(super) use filter::program as filter;
+#[cfg(test)]
+pub(super) use filter::tests as filter_tests;
 pub use guest::Guest;
 pub use keeper::Keeper;
 pub use kernel::Kernel;
@@ -59,10 +61,9 @@ pub fn run(plan: &Plan, kernel: Kernel, role: Role) -> Result<Outcome> {
         // The process ends next, and freeing would fault in each page that the clone has shared.
         std::mem::forget(launch);
     }
-    // One that fails does not hold back the others.
-    let delivered: Vec<_> = outboxes.iter().map(outbox::Outbox::deliver).collect();
+    let delivered = outbox::deliver_all(&outboxes);
     let outcome = outcome?;
-    delivered.into_iter().try_for_each(|result| result)?;
+    delivered?;
     Ok(outcome)
 }
 

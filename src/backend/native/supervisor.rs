@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
@@ -137,9 +138,6 @@ struct Supervisor<'a> {
 impl Supervisor<'_> {
     /// `None` if init ended without a word.
     fn follow(&mut self) -> Result<Option<Exit>, Failure> {
-        if let Role::Tool = self.launch.role {
-            let_go_of_streams(self.launch.plan).during(Step::Processes)?;
-        }
         let passed_on = if self.launch.is_service() {
             Set::NONE
         } else {
@@ -172,7 +170,11 @@ impl Supervisor<'_> {
                 Report::Crowded if obstacles::forbidden_namespace().is_some() => {
                     return Err(Failure::new(Step::Namespaces, Errno::NOSPC));
                 }
-                Report::Crowded | Report::Continued | Report::Key => {}
+                Report::Built if matches!(self.launch.role, Role::Tool) => {
+                    self.launch.has_let_go.store(true, Relaxed);
+                    let_go_of_streams(self.launch.plan).during(Step::Processes)?;
+                }
+                Report::Built | Report::Crowded | Report::Continued | Report::Key => {}
                 Report::Stopped { .. } if self.launch.is_service() => {}
                 Report::NetworkCounters => self.counters = fd.map(File::from),
                 Report::Lost(index) => self.lost.push(self.launch.plan.discarded[index].clone()),

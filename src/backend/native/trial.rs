@@ -8,6 +8,8 @@ use crate::error::{Result, Status};
 use crate::origin::Origin;
 use crate::plan::{Access, Content, Kind, Network, Plan, Root, User};
 
+const PURPOSE: &str = "a trial";
+
 /// Takes every step of a real start, since a machine may refuse any of them. There is no command.
 pub fn trial(kernel: Kernel) -> Result<()> {
     let mut plan = Plan {
@@ -37,7 +39,7 @@ pub fn trial(kernel: Kernel) -> Result<()> {
         ("/proc", Content::Proc { writable: false }),
         ("/tmp", Content::Scratch { listable: true }),
     ] {
-        plan.mounts.set(target, content, Origin::Default, "a trial");
+        plan.mounts.set(target, content, Origin::Default, PURPOSE);
     }
     let stderr = std::io::stderr();
     let output = stderr.as_fd();
@@ -45,4 +47,9 @@ pub fn trial(kernel: Kernel) -> Result<()> {
         Err(error) if error.status() != Status::NotFound => Err(error),
         _ => Ok(()),
     }
+}
+
+pub fn is_trial(plan: &Plan) -> bool {
+    let proc = plan.mounts.get("/proc".as_ref());
+    proc.is_some_and(|mount| mount.purpose == PURPOSE)
 }

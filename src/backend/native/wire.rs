@@ -68,6 +68,8 @@ impl<T> During<T> for Result<T> {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Report {
     Failed(Failure),
+    /// The mounts are in place.
+    Built,
     /// A limit on namespaces is reached, and the tool's process is waiting for room.
     Crowded,
     /// Comes with the network namespace's `/proc/net/snmp`.

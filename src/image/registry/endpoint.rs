@@ -58,6 +58,11 @@ impl Endpoint {
         }
     }
 
+    pub fn may_be_plain(&self) -> bool {
+        let url = self.url("https", "");
+        self.insecure || url.is_ok_and(|url| Reach::of(&url) == Reach::Loopback)
+    }
+
     /// `path` is below the repository.
     pub fn url(&self, scheme: &str, path: &str) -> Result<Url> {
         let host = match &*self.host {

@@ -11,7 +11,7 @@ use super::Draft;
 use crate::error::{Error, Result};
 use crate::grants::Forward;
 use crate::origin::{Origin, Sourced};
-use crate::plan::{Destination, Host, Links, Network, Outlet, Service};
+use crate::plan::{Destination, Host, Links, Network, Outlet, Routing, Service};
 
 pub fn grant(draft: &mut Draft) -> Result<()> {
     let grants = draft.inputs.grants;
@@ -27,6 +27,13 @@ pub fn grant(draft: &mut Draft) -> Result<()> {
     let allowed = presets::expand(draft, &hosts)?;
 
     if draft.plan.network == Network::Host {
+        let routing = draft.inputs.guards.routing;
+        if routing == Routing::Always || (routing == Routing::ForPorts && !published.is_empty()) {
+            // The host's resolver may be on its loopback, so the engine names one.
+            draft.plan.mounts.remove("/etc/resolv.conf".as_ref());
+            draft.plan.network = Network::Routed(published);
+            return Ok(());
+        }
         return under_net::adapt(draft, &published, &forwards, &hosts);
     }
     let mut links = Links {

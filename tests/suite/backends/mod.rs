@@ -1,6 +1,7 @@
 //! Machines that hold something back, and the backends other than the native one.
 
 mod doctor;
+mod engine_arguments;
 mod landlock;
 mod restricted;
 

@@ -1,0 +1,172 @@
+//! The arguments of `run` or `create` that give a container what a plan says.
+//!
+//! Whatever an engine's config file could widen is spelled out, even where it is the default.
+
+use std::fs;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+
+use super::variables::Variables;
+use super::{Engine, filter, mounts, roots};
+use crate::backend::outbox::Outbox;
+use crate::engine::Kind;
+use crate::error::{Context, Result};
+use crate::grants::Publish;
+use crate::plan::{HOSTNAME, Network, Plan, Root, User};
+use crate::ui;
+
+const COMMON: [&str; 9] = [
+    "--pull=never",
+    "--init",
+    "--entrypoint=",
+    "--cap-drop=all",
+    "--security-opt=no-new-privileges",
+    // The other way to pass SELinux would relabel the user's files.
+    "--security-opt=label=disable",
+    "--ipc=private",
+    "--log-driver=none",
+    "--no-healthcheck",
+];
+const PODMAN: [&str; 10] = [
+    "--pid=private",
+    "--uts=private",
+    "--http-proxy=false",
+    "--unsetenv-all",
+    "--no-hosts",
+    "--passwd=false",
+    "--read-only-tmpfs=false",
+    "--image-volume=ignore",
+    "--systemd=false",
+    "--sdnotify=ignore",
+];
+const DOCKER: [&str; 2] = ["--userns=host", "--cgroupns=private"];
+/// Only local podman can turn detaching off, so the others get keys that nobody types.
+const UNLIKELY_KEYS: &str = "ctrl-^,ctrl-],ctrl-^,ctrl-_,ctrl-^,ctrl-^,ctrl-],ctrl-_";
+/// Package managers expect root to get past the modes of the image's files, and apk to chroot.
+const BUILD: [&str; 3] = [
+    "--cap-add=DAC_OVERRIDE",
+    "--cap-add=FOWNER",
+    "--cap-add=SYS_CHROOT",
+];
+
+pub struct Container {
+    pub options: Vec<String>,
+    pub variables: Variables,
+    /// The engine has it by now.
+    pub image: String,
+    pub command: Vec<String>,
+}
+
+impl Container {
+    /// `folder` gets the files that the plan generates, and has to last as long as the container.
+    pub fn of(engine: &Engine, plan: &Plan, folder: &Path, outboxes: &[Outbox]) -> Result<Self> {
+        let command = plan.command.iter().map(|word| engine.text(&word.value));
+        let command = command.map(|word| word.map(String::from));
+        let command = command.collect::<Result<_>>()?;
+        let variables = Variables::of(engine, plan)?;
+        let profile = folder.join("seccomp.json");
+        fs::write(&profile, filter::profile(plan.filter).to_string())
+            .context(|| format!("cannot write {}", profile.display()))?;
+
+        let own: &[_] = match engine.client.kind {
+            Kind::Podman => &PODMAN,
+            Kind::Docker => &DOCKER,
+        };
+        let root: &[_] = match changes_root(plan) {
+            true => &BUILD,
+            false => &["--read-only"],
+        };
+        let fixed = COMMON.iter().chain(own).chain(root);
+        let mut options: Vec<_> = fixed.map(|&option| option.into()).collect();
+        let keys = if engine.is_remote { UNLIKELY_KEYS } else { "" };
+        options.extend([
+            format!("--detach-keys={keys}"),
+            format!("--security-opt=seccomp={}", engine.text(&profile)?),
+            format!("--hostname={HOSTNAME}"),
+            format!("--workdir={}", engine.text(&plan.cwd)?),
+        ]);
+        options.extend(identity(engine, plan));
+        options.extend(network(engine, plan)?);
+        options.extend(mounts::options(engine, plan, folder, outboxes)?);
+        Ok(Self {
+            options,
+            variables,
+            image: roots::provide(engine, plan)?,
+            command,
+        })
+    }
+}
+
+pub fn changes_root(plan: &Plan) -> bool {
+    matches!(plan.root, Root::Overlay { .. } | Root::Writable(_))
+}
+
+impl Engine {
+    /// An engine keeps its settings as JSON, which would garble other bytes in silence.
+    pub(super) fn text<'a>(&self, word: &'a impl AsRef<std::ffi::OsStr>) -> Result<&'a str> {
+        let word = word.as_ref();
+        word.to_str()
+            .ok_or_else(|| self.cannot(format_args!("pass `{}`: it is not UTF-8", word.display())))
+    }
+}
+
+/// Who the tool is inside. What it writes on the host has to belong to the caller.
+pub fn user(engine: &Engine, plan: &Plan) -> User {
+    let caller = User {
+        uid: rustix::process::geteuid().as_raw(),
+        gid: rustix::process::getegid().as_raw(),
+    };
+    match engine.is_rootless {
+        true if engine.client.kind == Kind::Podman => plan.user,
+        true => User::ROOT,
+        false if changes_root(plan) => plan.user,
+        false => caller,
+    }
+}
+
+fn identity(engine: &Engine, plan: &Plan) -> Vec<String> {
+    let User { uid, gid } = user(engine, plan);
+    let mut options = vec![format!("--user={uid}:{gid}")];
+    if engine.client.kind == Kind::Podman {
+        options.push(match engine.is_rootless && uid != 0 {
+            true => format!("--userns=keep-id:uid={uid},gid={gid}"),
+            false => "--userns=host".into(),
+        });
+        let mask = rustix::process::umask(rustix::fs::Mode::empty());
+        rustix::process::umask(mask);
+        options.extend((!plan.filter.build).then(|| format!("--umask={:04o}", mask.bits())));
+    }
+    options
+}
+
+fn network(engine: &Engine, plan: &Plan) -> Result<Vec<String>> {
+    match &plan.network {
+        Network::Private(links) if links.is_empty() => Ok(vec!["--network=none".into()]),
+        Network::Private(_) => Err(engine.cannot("relay connections")),
+        Network::Host => Ok(vec!["--network=host".into()]),
+        Network::Routed(ports) => {
+            let own = match engine.client.kind {
+                Kind::Podman => "--network=private",
+                Kind::Docker => "--network=bridge",
+            };
+            let published = ports.iter().map(|port| publish(port.value));
+            [Ok(own.into())].into_iter().chain(published).collect()
+        }
+    }
+}
+
+fn publish(Publish { host, inner }: Publish) -> Result<String> {
+    let pick = || -> std::io::Result<_> {
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?
+            .local_addr()?
+            .port();
+        ui::alert(format_args!(
+            "port {inner} is published at 127.0.0.1:{port}"
+        ));
+        Ok(port)
+    };
+    let host = host
+        .map_or_else(pick, Ok)
+        .context(|| "cannot pick a port")?;
+    Ok(format!("--publish=127.0.0.1:{host}:{inner}/tcp"))
+}

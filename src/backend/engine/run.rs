@@ -1,0 +1,180 @@
+//! Runs a plan's container to its end, with the caller's streams and signals.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
+use std::os::fd::{AsFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::{ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::fs::FileType;
+
+use super::janitor::Janitor;
+use super::{Container, Engine};
+use crate::backend::attend::Attended;
+use crate::backend::outbox::{self, Outbox};
+use crate::backend::{ENDING_SIGNALS, Exit, Outcome, Role, locate};
+use crate::error::{Context, Result};
+use crate::plan::{Plan, Root};
+use crate::sys::inherited;
+use crate::{engine, ui};
+
+/// How long a tool that ignores SIGPIPE may go on writing to a reader that has left.
+const GRACE: Duration = Duration::from_secs(1);
+
+impl Engine {
+    pub(in crate::backend) fn run(&self, plan: &Plan, role: Role) -> Result<Outcome> {
+        // The engine's init would report this in words and with a status of its own.
+        locate::program(plan)?;
+        let outboxes = outbox::open_all(plan)?;
+        let exit = self.run_container(plan, role, &outboxes)?;
+        outbox::deliver_all(&outboxes)?;
+        Ok(exit.into())
+    }
+
+    fn run_container(&self, plan: &Plan, role: Role, outboxes: &[Outbox]) -> Result<Exit> {
+        let mut janitor = Janitor::hire(self)?;
+        let container = Container::of(self, plan, &janitor.folder, outboxes)?;
+        let changes = match &plan.root {
+            Root::Overlay { changes, .. } => Some(changes),
+            _ => None,
+        };
+        let mut command = self.client.command(["run", "--name", &janitor.name]);
+        command.args(changes.is_none().then_some("--rm"));
+        janitor.watch(&mut command)?;
+        let shares_group = connect_streams(&mut command, role)?;
+        let last = plan.descriptors.iter().copied().fold(2, RawFd::max);
+        container.variables.attach(&mut command, last + 1)?;
+        self.pass_descriptors(&mut command, &plan.descriptors, last)?;
+        command
+            .args(container.options)
+            .arg(container.image)
+            .args(container.command);
+        ui::detail(engine::shown(&command));
+
+        let mut client = Attended::spawn(&mut command, shares_group)
+            .context(|| format!("cannot start {}", self.client.kind.name()))?;
+        drop(command);
+        let output = client.child.stdout.take();
+        let is_broken = output.map_or(Ok(false), |output| self.relay(output, &janitor.name))?;
+        let (exit, received) = client.wait()?;
+
+        // An engine reports a death by a signal as a shell does, so only those are known for sure
+        // that boks had a hand in.
+        let reports = |signal: i32| exit == Exit::Code(128 + signal as u8);
+        let is_step = matches!(role, Role::Step { .. });
+        let exit = match received {
+            Some(signal) if reports(signal) || (is_step && ENDING_SIGNALS.contains(&signal)) => {
+                Exit::Signal(signal)
+            }
+            // After a `kill`, podman may also lose the status, and give one of its own.
+            _ if is_broken && matches!(exit, Exit::Code(125..)) => Exit::Signal(libc::SIGPIPE),
+            _ => exit,
+        };
+        match changes {
+            Some(changes) if exit == Exit::Code(0) => self.keep_root(&janitor.name, changes)?,
+            Some(_) => {}
+            None => janitor.is_removed = exit == Exit::Code(0) && received.is_none(),
+        }
+        Ok(exit)
+    }
+
+    /// The engine does not pass on that the reader has left, so the output goes through boks.
+    /// Tells whether that happened.
+    fn relay(&self, mut output: ChildStdout, container: &str) -> io::Result<bool> {
+        let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let (mut buffer, mut broken) = (vec![0; 64 << 10], None::<Instant>);
+        std::thread::scope(|scope| {
+            while let count @ 1.. = output.read(&mut buffer)? {
+                let signal = match broken {
+                    None if write_patiently(&mut stdout, &buffer[..count]).is_ok() => continue,
+                    None => "--signal=PIPE",
+                    Some(since) if since.elapsed() > GRACE => "--signal=KILL",
+                    Some(_) => continue,
+                };
+                broken = Some(Instant::now());
+                // It waits for the output to drain, and fails if the container has ended anyway.
+                scope.spawn(move || self.client.ask(["kill", signal, container]));
+            }
+            Ok(broken.is_some())
+        })
+    }
+
+    /// podman passes a range of numbers, so the gaps are filled.
+    #[cfg(target_os = "linux")]
+    fn pass_descriptors(&self, command: &mut Command, wanted: &[RawFd], last: RawFd) -> Result<()> {
+        // Through any other kind, the tool could reach a file on the host's writable mount.
+        match wanted.iter().find(|&&fd| self.is_remote || !is_pipe(fd)) {
+            _ if wanted.is_empty() => return Ok(()),
+            Some(&fd) => return Err(self.no_descriptor(fd)),
+            None => command.arg(format!("--preserve-fds={}", last - 2)),
+        };
+        let (wanted, (filler, _)) = (wanted.to_vec(), io::pipe()?);
+        let filler = rustix::io::fcntl_dupfd_cloexec(filler, last + 1)?;
+        crate::sys::child::before_exec(command, move || {
+            let mut gaps = (3..last).filter(|fd| !wanted.contains(fd));
+            gaps.try_for_each(|fd| crate::sys::process::replace_inherited(fd, filler.as_fd()))
+        });
+        Ok(())
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn pass_descriptors(&self, _: &mut Command, wanted: &[RawFd], _: RawFd) -> Result<()> {
+        wanted
+            .first()
+            .map_or(Ok(()), |&fd| Err(self.no_descriptor(fd)))
+    }
+
+    fn no_descriptor(&self, fd: RawFd) -> crate::error::Error {
+        self.cannot(format_args!("pass /dev/fd/{fd} into its container"))
+            .hint("pipe that in, or save it to a file in the work directory")
+    }
+}
+
+/// Tells whether the client has to stay in boks's process group, to read the terminal.
+fn connect_streams(command: &mut Command, role: Role) -> io::Result<bool> {
+    let mut reads_terminal = false;
+    if let Role::Step { output } = role {
+        command.stdout(output.try_clone_to_owned()?);
+        command.stderr(output.try_clone_to_owned()?);
+    } else {
+        let is_ours = |group| group == rustix::process::getpgrp();
+        reads_terminal = rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(is_ours);
+        // The client reads whether or not the tool does, which would stop a background job.
+        if reads_terminal || !io::stdin().is_terminal() {
+            command.arg("--interactive").stdin(Stdio::inherit());
+        }
+        // A terminal merges the two outputs and changes line ends, so all have to be one already.
+        if reads_terminal && io::stdout().is_terminal() && io::stderr().is_terminal() {
+            command.arg("--tty");
+        } else if is_pipe(1) {
+            command.stdout(Stdio::piped());
+        }
+    }
+    if !reads_terminal {
+        command.process_group(0);
+    }
+    Ok(reads_terminal)
+}
+
+fn is_pipe(fd: RawFd) -> bool {
+    let kind = rustix::fs::fstat(inherited(fd)).map(|stat| FileType::from_raw_mode(stat.st_mode));
+    matches!(kind, Ok(FileType::Fifo | FileType::Socket))
+}
+
+/// Node.js leaves the pipes that it shares non-blocking.
+fn write_patiently(file: &mut File, mut bytes: &[u8]) -> io::Result<()> {
+    use rustix::event::{PollFd, PollFlags, poll};
+
+    while !bytes.is_empty() {
+        match file.write(bytes) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                rustix::io::retry_on_intr(|| {
+                    poll(&mut [PollFd::new(&*file, PollFlags::OUT)], None)
+                })?;
+            }
+            written => bytes = &bytes[written?..],
+        }
+    }
+    Ok(())
+}
