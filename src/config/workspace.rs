@@ -69,6 +69,10 @@ pub struct Network {
 }
 
 impl Network {
+    pub fn is_on(&self) -> bool {
+        self.mode == Some(Parsed(Mode::On))
+    }
+
     /// As `--allow-host` takes them.
     pub fn hosts(&self) -> Vec<String> {
         let listed = self.allow_hosts.iter().map(|host| host.0.clone());

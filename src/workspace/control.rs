@@ -115,7 +115,13 @@ pub fn answer(
         SendFlags::empty(),
     )?;
     // One that only wants a stop need not listen.
-    let _ = stream.write_all(&[serde_json::to_vec(&(status, setting))?, b"\n".into()].concat());
+    let _ = stream.write_all(
+        &[
+            serde_json::to_vec(&(status, setting, &door.container))?,
+            b"\n".into(),
+        ]
+        .concat(),
+    );
     Ok(stream.read(&mut [0])? == 1)
 }
 
@@ -179,14 +185,14 @@ impl Call {
         }
         keys.iter()
             .try_for_each(|key| rustix::io::fcntl_setfd(key, rustix::io::FdFlags::CLOEXEC))?;
-        let (status, setting) = serde_json::from_str(&line).map_err(|_| {
+        let (status, setting, container) = serde_json::from_str(&line).map_err(|_| {
             Error::new("the workspace was started by another version of boks")
                 .hint("run boks -w restart")
         })?;
         Ok(Some(Self {
             status,
             setting,
-            door: Door { keys },
+            door: Door { keys, container },
             _stream: stream,
         }))
     }

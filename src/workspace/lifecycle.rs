@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::control::{self, Call};
 use super::instance::Instance;
 use super::supervisor::News;
-use super::{Blueprint, Phase, Place, ServiceState, Status, log};
+use super::{Blueprint, Phase, Place, ServiceState, Status, log, sandbox};
 use crate::backend::lasting::Visit;
 use crate::backend::{Backend, Exit, Role};
 use crate::build::Builder;
@@ -68,14 +68,14 @@ impl<'a> Session<'a> {
     fn bring_up(&self, recreate: bool, will_do: impl Fn(&Status) -> bool) -> Result<Call> {
         let settings = tools::settings(self.dirs)?;
         let wanted = self.options.backend.unwrap_or(settings.backend);
-        let backend = Backend::choose(wanted, self.dirs)?;
-        backend.check_lasting()?;
+        let backend = Backend::settle(wanted, self.dirs)?;
         let _turn = self.place.take_turn()?;
         if let Ok(Some(call)) = Call::to(&self.place)
             && will_do(&call.status)
         {
             return Ok(call);
         }
+        sandbox::check(&self.blueprint.definition, &backend)?;
         self.blueprint.warn();
         self.place.create()?;
         let builder = Builder::new(self.dirs, &backend, &settings.protection)?;
@@ -85,14 +85,14 @@ impl<'a> Session<'a> {
             Instance::prepare(&self.place, &self.blueprint, &builder, &images, recreate)?;
         control::stop(&self.place)?;
         instance.install(&self.place, recreate)?;
-        self.start_supervisor(wanted)
+        self.start_supervisor(&backend)
             .context(|| "cannot bring the workspace up")?;
         Call::to(&self.place)?.ok_or_else(|| {
             Error::new("the workspace stopped at once").hint("boks -w logs may say why")
         })
     }
 
-    fn start_supervisor(&self, backend: crate::config::user::Backend) -> Result<()> {
+    fn start_supervisor(&self, backend: &Backend) -> Result<()> {
         let order =
             serde_json::to_string(&self.blueprint).context(|| "its path has to be UTF-8")?;
         let mut command = Command::new(dirs::own_binary()?);
@@ -102,7 +102,7 @@ impl<'a> Session<'a> {
             .current_dir(&self.blueprint.top);
         command
             .env_remove("BOKS_ARGS")
-            .env("BOKS_BACKEND", format!("{backend:?}").to_lowercase());
+            .env("BOKS_BACKEND", backend.name());
         // These may be relative to the folder that this process is in.
         command.env("BOKS_CACHE_DIR", &self.dirs.store);
         command.envs(

@@ -8,14 +8,41 @@ use super::place::create_private;
 use super::{Blueprint, Place};
 use crate::backend::Backend;
 use crate::backend::lasting::Lasting;
+use crate::config::workspace::Workspace;
 use crate::dirs::Dirs;
 use crate::error::{Context, Result};
 use crate::grants::{Capability, Grants, Publish};
 use crate::origin::Origin;
-use crate::plan::{Guards, HOME, Root};
+use crate::plan::{Guards, HOME, Root, Routing};
 use crate::policy::workspace::{Extras, Setting};
 use crate::policy::{self, Inputs, Intent};
 use crate::tools;
+
+/// Refuses what the backend cannot do, before anything is built or stopped.
+pub fn check(definition: &Workspace, backend: &Backend) -> Result<()> {
+    let engine = match backend {
+        Backend::Engine(engine) => engine,
+        #[cfg(target_os = "linux")]
+        _ => return backend.check_lasting(),
+    };
+    let network = &definition.network;
+    let (is_on, has_ports) = (network.is_on(), !network.ports.is_empty());
+    if !is_on && !network.hosts().is_empty() {
+        Err(engine
+            .cannot("keep a workspace to an allow list: its network is all or nothing")
+            .hint("set network.mode to on or off; for an agent, --no-firewall turns it on"))
+    } else if !is_on && has_ports {
+        Err(engine
+            .cannot("publish a port without granting outbound access")
+            .hint("set network.mode to on"))
+    } else if has_ports && definition.idle_timeout.is_some() {
+        Err(engine
+            .cannot("tell when a published port is unused")
+            .hint("leave out idle_timeout"))
+    } else {
+        Ok(())
+    }
+}
 
 pub fn start(
     blueprint: &Blueprint,
@@ -44,6 +71,15 @@ pub fn start(
         ));
     }
     let mut grants = grants(blueprint, instance);
+    if backend.engine().is_some() {
+        instance.do_without_overlay(&folder)?;
+        if definition.network.is_on() {
+            grants.allow_hosts.clear();
+            grants
+                .capabilities
+                .push(Origin::Project.with(Capability::Net));
+        }
+    }
     let global = settings
         .pass_env
         .iter()
@@ -79,11 +115,14 @@ pub fn start(
             shim_dir: &settings.shim_dir(dirs)?,
             cwd: &blueprint.top,
             // A writable root leaves Landlock less to go by, so the scan masks all that it finds.
-            guards: Guards::default(),
+            guards: Guards {
+                routing: Routing::Always,
+                ..Guards::default()
+            },
             intent: Intent::Run,
         };
         let (plan, own_folders) = policy::workspace::plan(&inputs, &extras)?;
-        match backend.keep(&plan, &own_folders) {
+        match backend.keep(&plan, &instance.image_root, &own_folders) {
             Err(error)
                 if matches!(base.root, Root::Overlay { .. })
                     && error.to_string().contains("overlay")

@@ -68,10 +68,7 @@ impl Container {
         fs::write(&profile, filter::profile(plan.filter).to_string())
             .context(|| format!("cannot write {}", profile.display()))?;
 
-        let own: &[_] = match engine.client.kind {
-            Kind::Podman => &PODMAN,
-            Kind::Docker => &DOCKER,
-        };
+        let own = own_options(engine);
         let root: &[_] = match changes_root(plan) {
             true => &BUILD,
             false => &["--read-only"],
@@ -94,6 +91,13 @@ impl Container {
             image: roots::provide(engine, plan)?,
             command,
         })
+    }
+}
+
+pub fn own_options(engine: &Engine) -> &'static [&'static str] {
+    match engine.client.kind {
+        Kind::Podman => &PODMAN,
+        Kind::Docker => &DOCKER,
     }
 }
 

@@ -1,17 +1,20 @@
 //! The podman and docker backends: a plan as an engine's command line.
 //!
-//! [`Container`] is the translation, and starts nothing. `run` is one use of it.
+//! [`Container`] is the translation, and starts nothing. `run` and `kept` use it.
 
 mod container;
 mod filter;
 mod janitor;
+mod kept;
 mod mounts;
 mod places;
 mod roots;
 mod run;
 mod variables;
+mod visit;
 
 pub use container::Container;
+pub use kept::Kept;
 
 use super::Limits;
 use super::shortfall::Shortfall;
@@ -116,7 +119,7 @@ impl Engine {
         ]
     }
 
-    fn cannot(&self, action: impl std::fmt::Display) -> Error {
+    pub fn cannot(&self, action: impl std::fmt::Display) -> Error {
         let name = self.client.kind.name();
         Error::new(format!("the {name} backend cannot {action}"))
     }

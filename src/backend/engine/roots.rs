@@ -105,7 +105,7 @@ impl Engine {
     }
 
     /// On such a disk, as on most Macs, the store's copy of a root may lack some files.
-    fn check_case(&self, tree: &Path) -> Result<()> {
+    pub(super) fn check_case(&self, tree: &Path) -> Result<()> {
         let name = tree.file_name().unwrap_or_default().to_ascii_uppercase();
         match tree.with_file_name(name).exists() {
             false => Ok(()),

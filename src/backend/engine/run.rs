@@ -56,7 +56,13 @@ impl Engine {
             .context(|| format!("cannot start {}", self.client.kind.name()))?;
         drop(command);
         let output = client.child.stdout.take();
-        let is_broken = output.map_or(Ok(false), |output| self.relay(output, &janitor.name))?;
+        let kill = |signal: &str| {
+            drop(
+                self.client
+                    .ask(["kill", &format!("--signal={signal}"), &janitor.name]),
+            )
+        };
+        let is_broken = output.map_or(Ok(false), |output| relay(output, kill))?;
         let (exit, received) = client.wait()?;
 
         // An engine reports a death by a signal as a shell does, so only those are known for sure
@@ -77,27 +83,6 @@ impl Engine {
             None => janitor.is_removed = exit == Exit::Code(0) && received.is_none(),
         }
         Ok(exit)
-    }
-
-    /// The engine does not pass on that the reader has left, so the output goes through boks.
-    /// Tells whether that happened.
-    fn relay(&self, mut output: ChildStdout, container: &str) -> io::Result<bool> {
-        let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-        let (mut buffer, mut broken) = (vec![0; 64 << 10], None::<Instant>);
-        std::thread::scope(|scope| {
-            while let count @ 1.. = output.read(&mut buffer)? {
-                let signal = match broken {
-                    None if write_patiently(&mut stdout, &buffer[..count]).is_ok() => continue,
-                    None => "--signal=PIPE",
-                    Some(since) if since.elapsed() > GRACE => "--signal=KILL",
-                    Some(_) => continue,
-                };
-                broken = Some(Instant::now());
-                // It waits for the output to drain, and fails if the container has ended anyway.
-                scope.spawn(move || self.client.ask(["kill", signal, container]));
-            }
-            Ok(broken.is_some())
-        })
     }
 
     /// podman passes a range of numbers, so the gaps are filled.
@@ -125,14 +110,36 @@ impl Engine {
             .map_or(Ok(()), |&fd| Err(self.no_descriptor(fd)))
     }
 
-    fn no_descriptor(&self, fd: RawFd) -> crate::error::Error {
+    pub(super) fn no_descriptor(&self, fd: RawFd) -> crate::error::Error {
         self.cannot(format_args!("pass /dev/fd/{fd} into its container"))
             .hint("pipe that in, or save it to a file in the work directory")
     }
 }
 
+/// The engine does not pass on that the reader has left, so the output goes through boks.
+/// Tells whether that happened.
+pub(super) fn relay(mut output: ChildStdout, kill: impl Fn(&str) + Sync) -> io::Result<bool> {
+    let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let (mut buffer, mut broken) = (vec![0; 64 << 10], None::<Instant>);
+    std::thread::scope(|scope| {
+        while let count @ 1.. = output.read(&mut buffer)? {
+            let signal = match broken {
+                None if write_patiently(&mut stdout, &buffer[..count]).is_ok() => continue,
+                None => "PIPE",
+                Some(since) if since.elapsed() > GRACE => "KILL",
+                Some(_) => continue,
+            };
+            broken = Some(Instant::now());
+            // It waits for the output to drain, and fails if the container has ended anyway.
+            let kill = &kill;
+            scope.spawn(move || kill(signal));
+        }
+        Ok(broken.is_some())
+    })
+}
+
 /// Tells whether the client has to stay in boks's process group, to read the terminal.
-fn connect_streams(command: &mut Command, role: Role) -> io::Result<bool> {
+pub(super) fn connect_streams(command: &mut Command, role: Role) -> io::Result<bool> {
     let mut reads_terminal = false;
     if let Role::Step { output } = role {
         command.stdout(output.try_clone_to_owned()?);

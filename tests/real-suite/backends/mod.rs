@@ -7,6 +7,7 @@ mod engines;
 mod files;
 mod packages;
 mod process;
+mod workspaces;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
