@@ -3,7 +3,7 @@
 use std::io;
 use std::process::{Child, Command};
 
-use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 
 use super::Exit;
 use crate::sys::child::Forwarding;
@@ -26,7 +26,12 @@ impl Attended {
     pub fn wait(self) -> io::Result<(Exit, Option<i32>)> {
         let child = Pid::from_child(&self.child);
         loop {
-            let wait = || rustix::process::waitpid(Some(child), WaitOptions::UNTRACED);
+            // Ctrl-Z stops boks too, perhaps with the news in hand, which is stale after `fg`.
+            let news = WaitIdOptions::EXITED | WaitIdOptions::STOPPED | WaitIdOptions::NOWAIT;
+            rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(child), news))?;
+            let wait = || {
+                rustix::process::waitpid(Some(child), WaitOptions::UNTRACED | WaitOptions::NOHANG)
+            };
             let Some((_, status)) = rustix::io::retry_on_intr(wait)? else {
                 continue;
             };
