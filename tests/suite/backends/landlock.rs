@@ -306,11 +306,12 @@ fn ctrl_z_stops_the_job_and_fg_continues_it() {
         .expect("Stopped");
     shell.send("fg\n").expect("home/project");
     shell
-        .send(&format!("{tool} cwd then read-line then cwd\n"))
+        .send(&format!("{tool} trap 18 then cwd then sleep 600000\n"))
         .expect("home/project");
     shell.send("\x1a").expect("Stopped");
-    shell.send("fg\n").expect("read-line then cwd");
-    shell.send("\n").expect("home/project");
+    shell.send("fg\n").expect("got 18");
+    shell.send("\x03").expect("READY> ");
+    shell.send("echo status $?\n").expect("status 130");
 }
 
 #[test]
