@@ -265,15 +265,15 @@ impl Init<'_> {
             by_terminal,
         }: Signalled,
     ) {
+        let witnessed = signal != libc::SIGCHLD
+            && signal::take_pending(Set::only(signal)).is_some_and(|seen| seen.sender == 0);
         // A later stop has wiped the evidence, and must not be undone.
         let stops = Set::only(libc::SIGTSTP)
             .with(libc::SIGTTIN)
             .with(libc::SIGTTOU);
-        if signal == libc::SIGCONT && signal::is_pending(stops) {
+        if signal == libc::SIGCONT && !witnessed && signal::is_pending(stops) {
             return;
         }
-        let witnessed = signal != libc::SIGCHLD
-            && signal::take_pending(Set::only(signal)).is_some_and(|seen| seen.sender == 0);
         let tool = self.tool.as_raw_pid();
         let target = match (witnessed || by_terminal, process::group_of(tool)) {
             (false, _) => tool,

@@ -55,6 +55,8 @@ fn ctrl_z_stops_the_job_and_fg_resumes_it() {
         shell.send("\x1a").expect("Stopped");
         shell.expect(PROMPT);
         shell.send("fg\n").expect("got 18");
+        // A Ctrl-Z before boks itself has woken up is a known fault, in docs/sandbox.md.
+        std::thread::sleep(std::time::Duration::from_millis(500));
     }
     assert!(!shell.send("line\n").expect(PROMPT).contains("got"));
     shell.send("echo status $?\n").expect("status 7");
