@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 use std::mem::{size_of, zeroed};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use rustix::io::Result;
 
@@ -24,6 +24,10 @@ impl Set {
 
     pub const fn only(signal: c_int) -> Self {
         Self(1 << (signal - 1))
+    }
+
+    pub const fn has(self, signal: c_int) -> bool {
+        self.0 & Self::only(signal).0 != 0
     }
 
     pub const fn without(self, signal: c_int) -> Self {
@@ -122,17 +126,45 @@ pub fn send(target: libc::pid_t, signal: c_int) -> Result<()> {
     unsafe { syscall!(kill, target, signal) }.map(drop)
 }
 
-/// While on, data or a hang-up on `socket` continues this process if it is stopped.
-pub fn continue_on_input(socket: BorrowedFd, on: bool) -> Result<()> {
+/// Sends `signal` to this thread, where it does not merge with one sent to the process.
+pub fn raise(signal: c_int) -> Result<()> {
+    // SAFETY: no memory is passed.
+    unsafe { syscall!(tkill, rustix::thread::gettid().as_raw_pid(), signal) }.map(drop)
+}
+
+/// With all signals blocked, lets through the stop signal that [`raise`] queued, and no later one.
+///
+/// Merely unblocking it would leave it unblocked until this thread runs again after the stop. But
+/// the kernel takes a thread's own signals first, lowest first, and blocks all for a handler.
+pub fn admit_raised_stop(stop: c_int) -> Result<()> {
+    const LATCH: c_int = libc::SIGVTALRM;
+    extern "C" fn do_nothing(_: c_int) {}
+
+    let admitted = Set::ALL.without(stop).without(LATCH);
+    // SAFETY: zero is valid for both structures, all pointers are to live values, and the handler
+    // touches nothing. `sigaction` fails only for a bad signal, and the wait always "fails".
+    unsafe {
+        let (mut latch, mut before): (libc::sigaction, libc::sigaction) = zeroed();
+        latch.sa_sigaction = do_nothing as *const () as usize;
+        libc::sigfillset(&raw mut latch.sa_mask);
+        libc::sigaction(LATCH, &raw const latch, &raw mut before);
+        let raised = raise(LATCH);
+        if raised.is_ok() {
+            let _ = syscall!(rt_sigsuspend, &raw const admitted, size_of::<Set>());
+        }
+        libc::sigaction(LATCH, &raw const before, std::ptr::null_mut());
+        raised
+    }
+}
+
+/// Has the kernel send this process a SIGCONT when the other end of `pipe` is closed.
+pub fn continue_on_hang_up(pipe: BorrowedFd) -> Result<()> {
     const F_SETSIG: c_int = 10;
-    let (fd, me) = (
-        socket.as_fd().as_raw_fd(),
-        rustix::process::getpid().as_raw_pid(),
-    );
+    let (fd, me) = (pipe.as_raw_fd(), rustix::process::getpid().as_raw_pid());
     // SAFETY: these commands take integers.
     unsafe {
         syscall!(fcntl, fd, F_SETSIG, libc::SIGCONT)?;
         syscall!(fcntl, fd, libc::F_SETOWN, me)?;
-        syscall!(fcntl, fd, libc::F_SETFL, if on { libc::O_ASYNC } else { 0 }).map(drop)
+        syscall!(fcntl, fd, libc::F_SETFL, libc::O_ASYNC).map(drop)
     }
 }

@@ -13,9 +13,10 @@ use rustix::io::Errno;
 use rustix::process::{DumpableBehavior, Pid, Signal, WaitOptions};
 
 use super::bridge::Bridge;
+use super::job::STOPS;
 use super::overlap::{self, SentAway};
 use super::tool::{Gate, Tool};
-use super::wire::{Channel, During, Failure, Report, Signalled, Step};
+use super::wire::{Channel, During, Failure, Order, Report, Signalled, Step, Stop};
 use super::{Launch, Role, group_signals, mounting, streams};
 use crate::error::Status;
 use crate::sys::landlock::{self, Ruleset};
@@ -88,6 +89,9 @@ pub fn main(launch: &Launch, channel: &Channel, stack: &mut Stack, callers_mask:
                     channel,
                     tool,
                     listener,
+                    was_asked_to_stop: false,
+                    is_stopped: false,
+                    alarm: None,
                 }
                 .serve()
                 .during(Step::Processes)
@@ -171,11 +175,15 @@ struct Init<'a> {
     channel: &'a Channel,
     tool: Pid,
     listener: Option<&'a Listener>,
+    was_asked_to_stop: bool,
+    is_stopped: bool,
+    /// Closing it wakes the supervisor: see `job`.
+    alarm: Option<OwnedFd>,
 }
 
 impl Init<'_> {
     /// Returns when the tool or the supervisor has ended.
-    fn serve(&self) -> rustix::io::Result<()> {
+    fn serve(&mut self) -> rustix::io::Result<()> {
         disguise()?;
         let children = signal::watch(Set::only(libc::SIGCHLD))?;
         let listener = self.listener.map(AsFd::as_fd);
@@ -202,7 +210,8 @@ impl Init<'_> {
             }
             if has_mail {
                 match self.channel.receive()? {
-                    Some((signalled, _)) => self.pass_on(signalled),
+                    Some((Order::PassOn(signalled), _)) => self.pass_on(signalled),
+                    Some((Order::KeepAlarm, alarm)) => self.keep(alarm)?,
                     None => return self.clear_up(false),
                 }
             }
@@ -215,8 +224,22 @@ impl Init<'_> {
         }
     }
 
+    fn keep(&mut self, alarm: Option<OwnedFd>) -> rustix::io::Result<()> {
+        // The supervisor's stop signal may have wiped its copy of this, and will swallow those.
+        if signal::is_pending(Set::only(libc::SIGCONT)) {
+            self.pass_on(Signalled {
+                signal: libc::SIGCONT,
+                by_terminal: false,
+            });
+        }
+        while self.is_stopped && signal::take_pending(STOPS).is_some() {}
+        self.was_asked_to_stop = false;
+        self.alarm = alarm.filter(|_| self.is_stopped);
+        self.channel.send(Report::AlarmTaken)
+    }
+
     /// Gives the tool's end, if it has come.
-    fn reap(&self) -> rustix::io::Result<Option<Report>> {
+    fn reap(&mut self) -> rustix::io::Result<Option<Report>> {
         signal::take_pending(Set::only(libc::SIGCHLD));
         let options = WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED;
         while let Some((pid, status)) = rustix::process::wait(options)? {
@@ -227,10 +250,16 @@ impl Init<'_> {
             } else if let Some(signal) = status.terminating_signal() {
                 return Ok(Some(Report::Killed { signal }));
             }
-            let stopped = status
-                .stopping_signal()
-                .map(|signal| Report::Stopped { signal });
-            self.channel.send(stopped.unwrap_or(Report::Continued))?;
+            self.is_stopped = status.stopped();
+            match status.stopping_signal() {
+                Some(signal) => {
+                    let was_asked =
+                        self.was_asked_to_stop || signal::is_pending(Set::only(libc::SIGTSTP));
+                    self.channel
+                        .send(Report::Stopped(Stop { signal, was_asked }))?;
+                }
+                None => self.alarm = None,
+            }
         }
         Ok(None)
     }
@@ -259,19 +288,22 @@ impl Init<'_> {
     /// The tool shares boks's process group, so a signal to the group has reached it already. Init
     /// is in that group too, and keeps its signals pending as the evidence.
     fn pass_on(
-        &self,
+        &mut self,
         Signalled {
             signal,
             by_terminal,
         }: Signalled,
     ) {
+        self.was_asked_to_stop |= signal == libc::SIGTSTP;
         let witnessed = signal != libc::SIGCHLD
             && signal::take_pending(Set::only(signal)).is_some_and(|seen| seen.sender == 0);
-        // A later stop has wiped the evidence, and must not be undone.
-        let stops = Set::only(libc::SIGTSTP)
-            .with(libc::SIGTTIN)
-            .with(libc::SIGTTOU);
-        if signal == libc::SIGCONT && !witnessed && signal::is_pending(stops) {
+        // A stop and a SIGCONT wipe each other's evidence, and the later one must stand.
+        let opposite = match signal {
+            libc::SIGCONT => STOPS,
+            _ if STOPS.has(signal) => Set::only(libc::SIGCONT),
+            _ => Set::NONE,
+        };
+        if !witnessed && signal::is_pending(opposite) {
             return;
         }
         let tool = self.tool.as_raw_pid();

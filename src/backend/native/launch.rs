@@ -10,10 +10,10 @@ use rustix::thread::UnshareFlags;
 
 use super::bridge::Bridge;
 use super::guest::Guest;
+use super::job::is_foreground_on;
 use super::layout;
 use super::operation::Operation;
 use super::streams::{self, Reopen};
-use super::supervisor::is_foreground_on;
 use super::{Kernel, filter};
 use crate::backend::outbox::Outbox;
 use crate::backend::{Role, locate};

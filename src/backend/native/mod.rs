@@ -22,6 +22,7 @@ mod filter;
 mod group_signals;
 mod guest;
 mod init;
+mod job;
 mod keeper;
 mod kernel;
 mod launch;

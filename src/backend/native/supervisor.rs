@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -12,12 +12,12 @@ use rustix::process::{Pid, Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
 
 use super::bridge::{Bridge, Running};
+use super::job::{Job, STOPS};
 use super::tool::when_there_is_room;
-use super::wire::{Channel, During, Failure, Report, Signalled, Step};
+use super::wire::{Channel, During, Failure, Order, Report, Signalled, Step};
 use super::{Launch, Role, advice, init, obstacles};
 use crate::backend::{ENDING_SIGNALS, Exit, Outcome};
 use crate::error::Result;
-use crate::sys::inherited;
 use crate::sys::process::{self, Stack};
 use crate::sys::signal::{self, Arrival, Set};
 
@@ -71,13 +71,7 @@ fn start_and_wait(launch: &Launch, callers_mask: Set) -> Result<Outcome, Failure
     let mut supervisor = Supervisor {
         launch,
         channel,
-        // The last is stderr, which boks keeps.
-        foreground: (0..3)
-            .rev()
-            .map(inherited)
-            .find(|&fd| is_foreground_on(fd))
-            .and_then(|fd| fd.try_clone_to_owned().ok()),
-        was_told_to_stop: false,
+        job: Job::new(),
         was_told_to_end: None,
         lost: Vec::new(),
         counters: None,
@@ -103,7 +97,7 @@ fn start_and_wait(launch: &Launch, callers_mask: Set) -> Result<Outcome, Failure
     let killed_by = status
         .during(Step::Processes)?
         .and_then(|(_, status)| status.terminating_signal());
-    supervisor.take_back_terminal();
+    supervisor.job.take_back_terminal();
     let exit = exit?
         .or(killed_by.map(Exit::Signal))
         .ok_or(Failure::new(Step::Processes, Errno::CHILD))?;
@@ -126,10 +120,7 @@ fn start_and_wait(launch: &Launch, callers_mask: Set) -> Result<Outcome, Failure
 struct Supervisor<'a> {
     launch: &'a Launch<'a>,
     channel: Channel,
-    /// The terminal, if boks started in its foreground.
-    foreground: Option<std::os::fd::OwnedFd>,
-    /// Whether the tool's next stop is one that boks's own job was sent.
-    was_told_to_stop: bool,
+    job: Job,
     was_told_to_end: Option<i32>,
     lost: Vec<std::path::PathBuf>,
     counters: Option<File>,
@@ -154,7 +145,7 @@ impl Supervisor<'_> {
                 settling = None;
                 continue;
             }
-            if !polled[0].revents().is_empty() {
+            if !polled[0].revents().is_empty() && !self.job.is_about_to_stop() {
                 signal::take_pending(PASSED_ON)
                     .into_iter()
                     .for_each(|arrival| self.pass_on(arrival));
@@ -174,21 +165,33 @@ impl Supervisor<'_> {
                     self.launch.has_let_go.store(true, Relaxed);
                     let_go_of_streams(self.launch.plan).during(Step::Processes)?;
                 }
-                Report::Built | Report::Crowded | Report::Continued | Report::Key => {}
-                Report::Stopped { .. } if self.launch.is_service() => {}
+                Report::Built | Report::Crowded | Report::Key => {}
+                Report::Stopped(_) if self.launch.is_service() => {}
                 Report::NetworkCounters => self.counters = fd.map(File::from),
                 Report::Lost(index) => self.lost.push(self.launch.plan.discarded[index].clone()),
-                Report::Stopped { signal } => self.stop(signal).during(Step::Processes)?,
+                Report::Stopped(stop) => self
+                    .job
+                    .prepare_to_stop(stop, &self.channel)
+                    .during(Step::Processes)?,
+                Report::AlarmTaken => self.job.stop().during(Step::Processes)?,
             }
         }
     }
 
-    fn pass_on(&mut self, Arrival { signal, code, .. }: Arrival) {
+    fn pass_on(
+        &mut self,
+        Arrival {
+            signal,
+            code,
+            sender,
+        }: Arrival,
+    ) {
         use libc::{SI_KERNEL, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
 
         match (signal, code) {
-            (SIGTSTP, _) => self.was_told_to_stop = true,
-            // The wake-up that `stop` asked for.
+            // Its own copy of a stop that `job` sent to the whole group.
+            _ if sender == rustix::process::getpid().as_raw_pid() && STOPS.has(signal) => return,
+            // The wake-up that `job` asked for.
             (SIGCONT, 1..SI_KERNEL) => return,
             _ if ENDING_SIGNALS.contains(&signal) => self.was_told_to_end = Some(signal),
             _ => {}
@@ -200,51 +203,10 @@ impl Supervisor<'_> {
                 SIGINT | SIGQUIT | SIGTSTP | SIGTTIN | SIGTTOU | SIGWINCH
             );
         // If init has gone, the channel says so next.
-        let _ = self.channel.send(Signalled {
+        let _ = self.channel.send(Order::PassOn(Signalled {
             signal,
             by_terminal,
-        });
-    }
-
-    /// Stops as the tool has, until someone continues either of them.
-    fn stop(&mut self, signal: i32) -> rustix::io::Result<()> {
-        // An editor reads Ctrl-Z as a key and stops "its group", of which it can reach only the
-        // inside. The shell gets the terminal back only when the whole job has stopped.
-        let stops_job = signal == libc::SIGTSTP
-            && !std::mem::take(&mut self.was_told_to_stop)
-            && self
-                .foreground
-                .as_ref()
-                .is_some_and(|fd| is_foreground_on(fd.as_fd()));
-        let channel = self.channel.as_fd();
-        signal::continue_on_input(channel, true)?;
-        let mut polled = [PollFd::from_borrowed_fd(channel, PollFlags::IN)];
-        if rustix::event::poll(&mut polled, Some(&Timespec::default()))? == 0 {
-            signal::send(
-                if stops_job {
-                    0
-                } else {
-                    rustix::process::getpid().as_raw_pid()
-                },
-                signal,
-            )?;
-            signal::set_mask(Set::ALL.without(signal))?;
-            signal::set_mask(Set::ALL)?;
-        }
-        signal::continue_on_input(channel, false)
-    }
-
-    /// A shell in the sandbox takes the terminal, and cannot name our group to give it back.
-    fn take_back_terminal(&self) {
-        let Some(terminal) = &self.foreground else {
-            return;
-        };
-        let is_dead =
-            |group: Pid| rustix::process::test_kill_process_group(group) == Err(Errno::SRCH);
-        if rustix::termios::tcgetpgrp(terminal).is_ok_and(is_dead) {
-            // The terminal may have hung up, and then nobody needs it.
-            let _ = rustix::termios::tcsetpgrp(terminal, rustix::process::getpgrp());
-        }
+        }));
     }
 }
 
@@ -254,11 +216,6 @@ pub fn let_go_of_streams(plan: &crate::plan::Plan) -> rustix::io::Result<()> {
     (0..2)
         .chain(plan.descriptors.iter().copied())
         .try_for_each(|fd| process::replace_inherited(fd, null.as_fd()))
-}
-
-pub fn is_foreground_on(terminal: BorrowedFd) -> bool {
-    rustix::termios::tcgetpgrp(terminal)
-        .is_ok_and(|group| process::group_of(0) == Ok(group.as_raw_pid()))
 }
 
 /// Whether the namespace's counters show a packet with no route, or a DNS query that nobody took.

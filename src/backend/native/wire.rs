@@ -74,10 +74,9 @@ pub enum Report {
     Crowded,
     /// Comes with the network namespace's `/proc/net/snmp`.
     NetworkCounters,
-    Stopped {
-        signal: i32,
-    },
-    Continued,
+    Stopped(Stop),
+    /// Answers `Order::KeepAlarm`.
+    AlarmTaken,
     /// Comes with a descriptor that guests need. The last comes without.
     Key,
     /// Indexes `Plan::discarded`.
@@ -90,7 +89,22 @@ pub enum Report {
     },
 }
 
-/// From the supervisor to init: boks got this signal.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Stop {
+    pub signal: i32,
+    /// Whether boks or its job was sent a SIGTSTP, rather than the tool stopping by itself.
+    pub was_asked: bool,
+}
+
+/// From the supervisor to init.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Order {
+    PassOn(Signalled),
+    /// Comes with the alarm that `job` describes.
+    KeepAlarm,
+}
+
+/// Boks got this signal.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Signalled {
     pub signal: i32,

@@ -35,6 +35,20 @@ fn less_takes_keys_from_the_terminal_while_it_reads_a_pipe() {
 }
 
 #[test]
+fn less_suspends_and_redraws() {
+    let fixture = account();
+    fixture.write("file", "some text\n");
+    let mut shell = Session::shell(&fixture);
+    shell.send("boks less file\n").expect("(END)");
+    for _ in 0..5 {
+        shell.send("\x1a").expect("Stopped");
+        shell.send("fg\n").expect("(END)");
+    }
+    shell.send("q").expect(PROMPT);
+    shell.send("echo status $?\n").expect("status 0");
+}
+
+#[test]
 fn the_hosts_pager_keeps_the_keyboard_after_a_sandboxed_git() {
     let fixture = account();
     repository(&fixture);

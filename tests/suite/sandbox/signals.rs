@@ -70,6 +70,47 @@ fn a_signal_reaches_the_tool_once_whether_sent_to_boks_or_to_its_group() {
 }
 
 #[test]
+fn boks_stops_and_goes_on_with_the_tool_whichever_is_signalled() {
+    let fixture = Fixture::new();
+    let mut command = fixture.probe("", "args ready then read-line then exit 7");
+    command.process_group(0);
+    let mut session = Session::piped(command);
+    session.expect("ready\n");
+    let child_of = |parent: i32| -> i32 {
+        let children = fs::read_to_string(format!("/proc/{parent}/task/{parent}/children"));
+        children.unwrap().trim().parse().unwrap()
+    };
+    let boks = session.pid().as_raw_pid();
+    let (tool, group) = (child_of(child_of(boks)), -boks);
+    let both_are = |state: &str| {
+        let is = |pid: &i32| {
+            let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+            status.contains(&format!("({state})"))
+        };
+        eventually(state, || [boks, tool].iter().all(is).then_some(()));
+    };
+    let send = |target, signal| boks::sys::signal::send(target, signal).unwrap();
+    let stops = [boks, tool, group].map(|target| (target, libc::SIGTSTP));
+    for (stopped, stop) in stops.into_iter().chain([(tool, libc::SIGSTOP)]) {
+        for continued in [boks, tool, group] {
+            send(stopped, stop);
+            both_are("stopped");
+            send(continued, libc::SIGCONT);
+            both_are("sleeping");
+        }
+    }
+    // Under a script, the shell sees the job stop before boks has, and `fg` may come at any time.
+    for pause in 0..100 {
+        send(group, libc::SIGTSTP);
+        std::thread::sleep(Duration::from_micros(pause * 5));
+        send(group, libc::SIGCONT);
+        both_are("sleeping");
+    }
+    session.send("\n");
+    assert_eq!(session.finish().0.code(), Some(7));
+}
+
+#[test]
 fn an_ignored_sigchld_does_not_cost_the_exit_status() {
     let fixture = Fixture::new();
     let scene = format!("ignore {} then exec", libc::SIGCHLD);

@@ -51,12 +51,11 @@ fn ctrl_z_stops_the_job_and_fg_resumes_it() {
         &fixture,
         &fixture.probe_line("", "trap 18 then args up then read-line then exit 7"),
     );
-    for _ in 0..2 {
+    // In quick succession, so that some come before boks has woken from the last.
+    for _ in 0..100 {
         shell.send("\x1a").expect("Stopped");
         shell.expect(PROMPT);
         shell.send("fg\n").expect("got 18");
-        // A Ctrl-Z before boks itself has woken up is a known fault, in docs/sandbox.md.
-        std::thread::sleep(std::time::Duration::from_millis(500));
     }
     assert!(!shell.send("line\n").expect(PROMPT).contains("got"));
     shell.send("echo status $?\n").expect("status 7");
