@@ -16,6 +16,7 @@ pub mod image;
 pub mod memo;
 pub mod net;
 pub mod origin;
+pub mod own_files;
 pub mod plan;
 pub mod policy;
 pub mod repo;

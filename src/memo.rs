@@ -3,10 +3,8 @@
 //! A memo is only ever a shortcut: whoever reads one checks that it still holds, and a memo that
 //! is missing, damaged or from another build of boks is a miss.
 
-use std::fs::{self, DirBuilder};
+use std::fs::{self};
 use std::hash::{DefaultHasher, Hasher};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -14,6 +12,7 @@ use rustix::fs::Stat;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::own_files;
 use crate::ui;
 
 /// The store's folder of memos. Deleting any of it is safe.
@@ -49,24 +48,14 @@ impl Memo {
 
     /// A store that cannot be written only makes the next start slower.
     pub fn write(&self, value: &impl Serialize) {
-        if let Err(error) = self.replace(&encode(value)) {
+        let value = encode(value);
+        let content = [&self.key, &checksum(&value).to_le_bytes()[..], &value].concat();
+        if let Err(error) = own_files::replace_unsynced(&self.file, &content) {
             ui::detail(format_args!(
                 "cannot write {}: {error}",
                 self.file.display()
             ));
         }
-    }
-
-    fn replace(&self, value: &[u8]) -> io::Result<()> {
-        let folder = self.file.parent().expect("a memo is in the store");
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        draft.write_all(&[&self.key, &checksum(value).to_le_bytes()[..], value].concat())?;
-        draft.persist(&self.file)?;
-        Ok(())
     }
 }
 

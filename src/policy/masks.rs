@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use super::draft::{Shown, kind_of, real};
@@ -11,6 +10,7 @@ use super::secret_rule::SecretRule;
 use super::{Draft, Intent, git, workdir};
 use crate::error::{Context, Error, Result};
 use crate::origin::Origin;
+use crate::own_files;
 use crate::plan::{Access, Content, Kind, Mask};
 use crate::repo::{self, Repository};
 use crate::symlinks::{self, Route};
@@ -157,10 +157,7 @@ fn guard_own_files(draft: &Draft, wanted: &mut Wanted) -> Result<()> {
         let route = symlinks::follow(folder)?;
         // Only what exists can be masked.
         if !route.exists && is_exposed(&route.end) && draft.inputs.intent == Intent::Run {
-            let made = fs::DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&route.end);
+            let made = own_files::create_folder(&route.end);
             made.context(|| format!("cannot create {}", route.end.display()))?;
             if let Some(dot_entry) = draft
                 .home

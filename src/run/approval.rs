@@ -1,9 +1,8 @@
 //! The user's decisions about `.boksrc` files. `docs/configuration.md` describes the format.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -13,6 +12,7 @@ use super::prompt::Terminal;
 use crate::config::project::Project;
 use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
+use crate::own_files;
 use crate::repo::Repository;
 use crate::ui;
 
@@ -143,10 +143,7 @@ impl<'a> Approvals<'a> {
     }
 
     fn create(&self) -> Result<()> {
-        let created = DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&self.folder);
+        let created = own_files::create_folder(&self.folder);
         created.context(|| format!("cannot create {}", self.folder.display()))
     }
 

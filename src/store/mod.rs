@@ -13,9 +13,8 @@ mod prune;
 mod removal;
 
 use std::fmt::{self, Display};
-use std::fs::{self, DirBuilder};
+use std::fs::{self};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -28,6 +27,7 @@ pub use prune::Pruned;
 pub use removal::{remove_tree, unshared_bytes};
 
 use crate::error::{Context, Error, Result};
+use crate::own_files;
 
 /// Changes whenever an older boks would misread the layout or a record.
 const LAYOUT: &str = "v1";
@@ -125,10 +125,7 @@ impl Store {
     fn folder(&self, name: &str) -> io::Result<PathBuf> {
         let folder = self.layout.join(name);
         if !folder.is_dir() {
-            DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&folder)?;
+            own_files::create_folder(&folder)?;
             fs::write(self.root.join("CACHEDIR.TAG"), CACHEDIR_TAG)?;
         }
         Ok(folder)

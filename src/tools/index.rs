@@ -1,8 +1,6 @@
 //! Indexes of tools: the built-in one, and the one at `index_url`, of which the store has a copy.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -15,6 +13,7 @@ use crate::config::user::Config;
 use crate::error::{Context, Result};
 use crate::image;
 use crate::memo::Stamp;
+use crate::own_files;
 
 /// How long a run waits for an index that it has no copy of, and for a newer copy.
 const FIRST_FETCH_TIME: Duration = Duration::from_secs(10);
@@ -106,20 +105,8 @@ impl Remote<'_> {
     }
 
     fn save(&self, json: &[u8]) -> std::io::Result<()> {
-        let folder = self.store.join("index");
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&folder)?;
-        for (file, content) in [
-            (copy_path(self.store), json),
-            (self.marker("source"), &self.source()),
-        ] {
-            let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
-            draft.write_all(content)?;
-            draft.persist(file)?;
-        }
-        Ok(())
+        own_files::replace(&copy_path(self.store), json)?;
+        own_files::replace(&self.marker("source"), &self.source())
     }
 
     fn marker(&self, name: &str) -> PathBuf {

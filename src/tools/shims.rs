@@ -6,7 +6,7 @@
 use std::env;
 use std::ffi::OsStr;
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
@@ -15,6 +15,7 @@ use crate::config::values::ToolName;
 use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
 use crate::host_programs::{self, is_shim};
+use crate::own_files;
 
 /// The tool that boks stands for when it is started as `argv0`, if that is not its own name.
 pub fn name_in(argv0: &OsStr) -> Option<&str> {
@@ -90,9 +91,7 @@ impl<'a> Shim<'a> {
         if self.link.file_name() == Some(self.tool.to_string().as_ref()) {
             remove(&self.pin)?;
         } else {
-            let mut draft = tempfile::NamedTempFile::new_in(folder_for(&self.pin)?)?;
-            writeln!(draft, "{}", self.tool)?;
-            draft.persist(&self.pin)?;
+            own_files::replace(&self.pin, format!("{}\n", self.tool).as_bytes())?;
         }
         if self.exists() {
             let draft = tempfile::Builder::new().make_in(folder, |draft| symlink(boks, draft))?;

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::place::{create_private, write_json};
+use super::place::write_json;
 use super::{Blueprint, Place};
 use crate::build::{self, Builder, Product, Stage, dockerfile, tree};
 use crate::config::{file, images};
 use crate::error::{Context, Error, Result};
 use crate::image::{self, Image};
 use crate::origin::Origin;
+use crate::own_files;
 use crate::plan::Root;
 use crate::policy::Base;
 use crate::policy::step::Step;
@@ -104,7 +105,7 @@ impl Instance {
             }
         }
         let install = || {
-            create_private(&folder.join(CHANGES))?;
+            own_files::create_folder(&folder.join(CHANGES))?;
             for part in ["changes/upper", "changes/work", "home"].map(|part| folder.join(part)) {
                 if !part.exists() {
                     tree::create_folder(&part)?;

@@ -1,14 +1,14 @@
 //! What lasts of one worktree's workspace, under `workspaces/v1/HASH` in the data folder.
 
 use std::ffi::OsString;
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use crate::dirs::Dirs;
 use crate::error::{Context, Result};
+use crate::own_files;
 use crate::{store, ui};
 
 const LAYOUT: &str = "workspaces/v1";
@@ -94,7 +94,7 @@ impl Place {
 
     pub fn create(&self) -> Result<()> {
         let create = || {
-            create_private(&self.folder)?;
+            own_files::create_folder(&self.folder)?;
             let _ = fs::remove_file(self.missed());
             match fs::read(self.folder.join(WORKTREE)) {
                 Ok(known) if known == self.top.as_os_str().as_bytes() => Ok(()),
@@ -122,13 +122,9 @@ impl Place {
     }
 }
 
-pub fn create_private(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
-}
-
 pub fn lock(path: &Path, on_wait: impl FnOnce()) -> Result<File> {
     let lock = || {
-        create_private(path.parent().expect("it is in the data folder"))?;
+        own_files::create_folder(path.parent().expect("it is in the data folder"))?;
         let file = File::create(path)?;
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
             on_wait();
@@ -140,9 +136,5 @@ pub fn lock(path: &Path, on_wait: impl FnOnce()) -> Result<File> {
 
 /// A crash leaves the old content or the new.
 pub fn write_json(file: &Path, value: &impl serde::Serialize) -> Result<()> {
-    let draft = tempfile::NamedTempFile::new_in(file.parent().expect("it is in the data folder"))?;
-    serde_json::to_writer(&draft, value)?;
-    draft.as_file().sync_all()?;
-    draft.persist(file)?;
-    Ok(())
+    Ok(own_files::replace(file, &serde_json::to_vec(value)?)?)
 }

@@ -4,7 +4,6 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 
 use super::instance::Instance;
-use super::place::create_private;
 use super::{Blueprint, Place};
 use crate::backend::Backend;
 use crate::backend::lasting::Lasting;
@@ -13,6 +12,7 @@ use crate::dirs::Dirs;
 use crate::error::{Context, Result};
 use crate::grants::{Capability, Grants, Publish};
 use crate::origin::Origin;
+use crate::own_files;
 use crate::plan::{Guards, HOME, Root, Routing};
 use crate::policy::workspace::{Extras, Setting};
 use crate::policy::{self, Inputs, Intent};
@@ -57,14 +57,14 @@ pub fn start(
     let mut folders = vec![(folder.join("home"), PathBuf::from(HOME))];
     for volume in &definition.volumes {
         let path = place.volumes().join(&volume.name);
-        let made = create_private(&path).and_then(|()| path.canonicalize());
+        let made = own_files::create_folder(&path).and_then(|()| path.canonicalize());
         folders.push((
             made.context(|| format!("cannot create the volume {}", volume.name))?,
             volume.target.clone(),
         ));
     }
     for (cache, target) in &blueprint.caches {
-        let made = create_private(cache).and_then(|()| cache.canonicalize());
+        let made = own_files::create_folder(cache).and_then(|()| cache.canonicalize());
         folders.push((
             made.context(|| format!("cannot create {}", cache.display()))?,
             target.clone(),

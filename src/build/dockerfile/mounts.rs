@@ -1,8 +1,8 @@
 //! `RUN --mount`. Nothing of a mount is in the step's result.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::SystemTime;
@@ -14,6 +14,7 @@ use super::stages::Task;
 use crate::build::{hash, tree};
 use crate::error::{Error, Result};
 use crate::origin::Origin;
+use crate::own_files;
 use crate::plan::{self, Access, Content, Kind};
 use crate::repo::Repository;
 use crate::store::{self, CACHES};
@@ -228,10 +229,7 @@ fn project(task: &Task) -> String {
 /// Keeps other builds and pruning away from the caches.
 fn hold(shelf: &Path) -> Result<File> {
     loop {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(shelf)?;
+        own_files::create_folder(shelf)?;
         let handle = File::open(shelf)?;
         if let Err(TryLockError::WouldBlock) = handle.try_lock() {
             ui::notice("waiting for another build that uses this project's caches");

@@ -1,9 +1,7 @@
 //! The versions that an order was resolved to. They outlast the store, and the image.
 
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder};
-use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -13,6 +11,7 @@ use super::Order;
 use crate::config::spec::Provider;
 use crate::dirs::Dirs;
 use crate::error::{Context, Result};
+use crate::own_files;
 use crate::store::Key;
 
 #[derive(Serialize, Deserialize)]
@@ -58,16 +57,7 @@ impl Record {
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
-        let write = || -> Result<()> {
-            let folder = path.parent().expect("a record is in a folder");
-            let mut folders = DirBuilder::new();
-            folders.recursive(true).mode(0o700).create(folder)?;
-            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-            draft.write_all(&serde_json::to_vec_pretty(self)?)?;
-            draft.as_file().sync_data()?;
-            draft.persist(path)?;
-            Ok(())
-        };
-        write().context(|| format!("cannot record the versions in {}", path.display()))
+        own_files::replace(path, &serde_json::to_vec_pretty(self)?)
+            .context(|| format!("cannot record the versions in {}", path.display()))
     }
 }

@@ -1,10 +1,10 @@
 //! `caches`: folders of the tool's home that last, kept apart by tool and project.
 
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -14,6 +14,7 @@ use sha2::{Digest, Sha256};
 
 use super::in_home;
 use crate::error::{Context, Result};
+use crate::own_files;
 use crate::plan::{Access, Content, Kind};
 use crate::policy::{Draft, Intent};
 use crate::{store, symlinks, ui};
@@ -69,7 +70,7 @@ fn shelf(draft: &Draft) -> io::Result<PathBuf> {
 /// Marks the shelf as used now, and keeps it from being pruned until boks ends.
 fn hold(shelf: &Path) -> io::Result<()> {
     loop {
-        make_folder(shelf)?;
+        own_files::create_folder(shelf)?;
         let handle = File::open(shelf)?;
         handle.lock_shared()?;
         // A prune may have had the lock first.
@@ -81,13 +82,9 @@ fn hold(shelf: &Path) -> io::Result<()> {
     }
 }
 
-fn make_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
 /// Makes the cache at `path`, with a mount point for each thing that is shown inside it.
 fn furnish(draft: &Draft, path: &Path, target: &Path) -> io::Result<()> {
-    make_folder(path)?;
+    own_files::create_folder(path)?;
     for (inner, mount) in draft.plan.mounts.within(target) {
         if let Ok(below) = inner.strip_prefix(target)
             && !inner

@@ -1,15 +1,16 @@
 //! `dotfiles`: files and folders of the user's home, under the tool's.
 
 use std::collections::BTreeMap;
-use std::fs::{DirBuilder, OpenOptions};
+use std::fs::OpenOptions;
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use super::{in_home, is_glob, matching, ssh_config};
 use crate::error::{Context, Error, Result};
 use crate::grants::{Dotfile, DotfileKind};
 use crate::origin::{Origin, Sourced};
+use crate::own_files;
 use crate::plan::{Access, Content, Kind};
 use crate::policy::draft::{Shown, kind_of};
 use crate::policy::{Draft, Intent, masks, workdir};
@@ -203,11 +204,10 @@ fn mount(draft: &mut Draft, dotfile: &Located) -> Result<Option<Shown>> {
 
 /// Private, since what a tool saves there is often a login.
 fn create(path: &Path, kind: Kind) -> io::Result<()> {
-    let make = |folder| DirBuilder::new().recursive(true).mode(0o700).create(folder);
     if kind == Kind::Folder {
-        return make(path);
+        return own_files::create_folder(path);
     }
-    path.parent().map_or(Ok(()), make)?;
+    path.parent().map_or(Ok(()), own_files::create_folder)?;
     let mut options = OpenOptions::new();
     options.append(true).create(true).mode(0o600);
     options.custom_flags(libc::O_NOFOLLOW).open(path).map(drop)

@@ -26,6 +26,7 @@ use crate::config::values::Text;
 use crate::config::worktrees::Isolation;
 use crate::dirs::{self, Dirs};
 use crate::error::{Context, Error, Result, Status};
+use crate::own_files;
 use crate::repo::Repository;
 use crate::run::request::Options;
 use crate::ui;
@@ -193,7 +194,7 @@ impl<'a> Agents<'a> {
             Some(root) => self.repository.join(self.dirs.expand(root)?),
             None => self.dirs.data.join(dirs::WORKTREES).join(self.label()),
         };
-        let made = super::place::create_private(&root).and_then(|()| root.canonicalize());
+        let made = own_files::create_folder(&root).and_then(|()| root.canonicalize());
         let path = made
             .context(|| format!("cannot create {}", root.display()))?
             .join(record::file_name(name));

@@ -11,7 +11,8 @@ use crate::config::workspace::Workspace;
 use crate::config::{file, mistake};
 use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
-use crate::workspace::{blueprint, place};
+use crate::own_files;
+use crate::workspace::blueprint;
 
 pub const BUILT_IN: &str = "default";
 const DEFINITION: &str = "workspace.yaml";
@@ -59,7 +60,7 @@ pub fn path(name: &str, dirs: &Dirs) -> Result<PathBuf> {
     let mut folder = users(name, dirs)?;
     if name == BUILT_IN && !folder.exists() {
         folder = dirs.data.join("built-in-template");
-        place::create_private(&folder)?;
+        own_files::create_folder(&folder)?;
         for (file, text) in BUILT_IN_FILES.map(|(name, text)| (folder.join(name), text)) {
             if !fs::read(&file).is_ok_and(|known| known == text.as_bytes()) {
                 fs::write(&file, text).context(|| format!("cannot write {}", file.display()))?;
