@@ -36,11 +36,8 @@ impl Stage {
             root_part: Some(image.key()),
             leases: Vec::new(),
         };
-        let variables = image.config.env.iter();
-        for (name, value) in variables.filter_map(|entry| entry.split_once('=')) {
-            if !name.is_empty() {
-                stage.set_env(name, value, Origin::Image);
-            }
+        for (name, value) in image.config.variables() {
+            stage.set_env(name, value, Origin::Image);
         }
         stage
     }

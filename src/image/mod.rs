@@ -70,6 +70,14 @@ pub struct Config {
     pub on_build: Vec<String>,
 }
 
+impl Config {
+    /// The names and values in `env`. A later one wins, and an entry with no name is passed over.
+    pub fn variables(&self) -> impl DoubleEndedIterator<Item = (&str, &str)> {
+        let pairs = self.env.iter().filter_map(|entry| entry.split_once('='));
+        pairs.filter(|(name, _)| !name.is_empty())
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Record {
     digest: Digest,

@@ -135,11 +135,7 @@ impl Instance {
                 changes,
             },
         });
-        let variables = self
-            .image_config
-            .env
-            .iter()
-            .filter_map(|entry| entry.split_once('='));
+        let variables = self.image_config.variables();
         base.env
             .extend(variables.map(|(name, value)| Origin::Image.with((name.into(), value.into()))));
         Ok(base)

@@ -135,7 +135,7 @@ impl State {
             args: BTreeMap::new(),
             has_own_cmd: false,
         };
-        if !state.env().any(|(name, _)| name == "PATH") {
+        if !state.config.variables().any(|(name, _)| name == "PATH") {
             state.set_env("PATH", DEFAULT_PATH);
         }
         state
@@ -145,15 +145,10 @@ impl State {
     pub fn stage(&self) -> Stage {
         let mut stage = self.files.stage();
         stage.name = format!("boks-step-{}", hash(&(&stage.name, &self.config)));
-        for (name, value) in self.env() {
+        for (name, value) in self.config.variables() {
             stage.set_env(name, value, Origin::Image);
         }
         stage
-    }
-
-    fn env(&self) -> impl Iterator<Item = (&str, &str)> {
-        let pairs = self.config.env.iter().flat_map(|pair| pair.split_once('='));
-        pairs.filter(|(name, _)| !name.is_empty())
     }
 
     fn set_env(&mut self, name: &str, value: &str) {
@@ -166,7 +161,7 @@ impl State {
 
     /// An ENV hides an ARG of the same name.
     pub fn scope<'s>(&'s self, arguments: &'s Arguments, escape: char) -> Scope<'s> {
-        arguments.scope(borrowed(&self.args).chain(self.env()), escape)
+        arguments.scope(borrowed(&self.args).chain(self.config.variables()), escape)
     }
 
     /// `path` from the work directory, with no `..` left in it.
