@@ -2,7 +2,7 @@
    What is missing here only costs speed. */
 SECTIONS {
   .text.warm : {
-    *(.text.main .text._ZN4boks3sys* .text._ZN4boks3cli4main* .text._ZN4boks3cli8dispatch*)
+    *(.text.main .text._ZN4boks3sys* .text._ZN4boks3cli4main* .text._ZN4boks3cli8dispatch* .text._ZN4boks3cli8run_*)
     *(.text._ZN4boks3cli5flags* .text._ZN4boks3cli7options* .text._ZN4boks3cli7request* .text._ZN4boks3cli4tool*)
     *(.text._ZN4boks4dirs* .text._ZN4boks4memo* .text._ZN4boks5tools* .text._ZN4boks3run*)
     *(.text._ZN4boks5store* .text._ZN4boks5image3tag* .text._ZN4boks5image9reference* .text._ZN4boks5image3get*)

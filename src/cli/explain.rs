@@ -7,6 +7,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use crate::dirs::Dirs;
 use crate::error::Result;
 use crate::origin::{Origin, Sourced};
 use crate::plan::{Access, Content, Mask, Mount, Network};
@@ -46,8 +47,9 @@ struct Place {
     origin: Origin,
 }
 
-pub fn explain(request: Request, json: bool) -> Result<()> {
-    let explanation = Explanation::of(&run::prepare(&request, Intent::Explain)?);
+pub fn explain(request: &Request, json: bool) -> Result<()> {
+    let (dirs, cwd) = (Dirs::from_env()?, run::work_directory()?);
+    let explanation = Explanation::of(&run::prepare(request, &dirs, &cwd, Intent::Explain)?);
     match json {
         true => super::print(serde_json::to_string_pretty(&explanation)? + "\n"),
         false => super::print(explanation.text()?),

@@ -44,8 +44,7 @@ fn dispatch(argv: &[OsString]) -> Result<Exit> {
         return run_shim(name, &argv[1..]).map_err(|error| say_where_options_go(error, name));
     }
     if let Some((flags, words)) = argv.get(1..).and_then(Flags::skim) {
-        return run::run(request(words, options(flags)?)?)
-            .map_err(|error| suggest_verb(error, words));
+        return run_tool(words, options(flags)?).map_err(|error| suggest_verb(error, words));
     }
     match CommandLine::try_parse_from(argv) {
         Ok(line) => perform(line),
@@ -54,17 +53,24 @@ fn dispatch(argv: &[OsString]) -> Result<Exit> {
     }
 }
 
+fn run_tool(words: &[OsString], options: Options) -> Result<Exit> {
+    let request = request(words, options)?;
+    run::run(&request, &Dirs::from_env()?, &run::work_directory()?)
+}
+
 fn run_shim(name: &str, args: &[OsString]) -> Result<Exit> {
-    let (dirs, mut options) = (Dirs::from_env()?, options(Flags::default())?);
-    options.through_shim = true;
-    let (tool, args) = (shims::spec_of(name, &dirs)?, args.to_vec());
-    match workspace::intercept(&tool.name, &args, &options, &dirs)? {
+    let (dirs, cwd) = (Dirs::from_env()?, run::work_directory()?);
+    let request = Request {
+        options: Options {
+            through_shim: true,
+            ..options(Flags::default())?
+        },
+        tool: shims::spec_of(name, &dirs)?,
+        args: args.to_vec(),
+    };
+    match workspace::intercept(&request, &dirs, &cwd)? {
         Some(exit) => Ok(exit),
-        None => run::run(Request {
-            tool,
-            args,
-            options,
-        }),
+        None => run::run(&request, &dirs, &cwd),
     }
 }
 
@@ -123,7 +129,7 @@ fn perform(
     } else if verb.untrust {
         trust::untrust()?;
     } else if verb.explain {
-        explain::explain(request(&words, options)?, json)?;
+        explain::explain(&request(&words, options)?, json)?;
     } else if verb.list {
         list::list(&options, json)?;
     } else if let Some(listed) = verb.pull {
@@ -150,7 +156,7 @@ fn perform(
         clap_mangen::Man::new(CommandLine::command()).render(&mut page)?;
         print(page)?;
     } else {
-        return run::run(request(&words, options)?);
+        return run_tool(&words, options);
     }
     Ok(Exit::Code(0))
 }

@@ -10,7 +10,7 @@ use clap::{Parser, Subcommand};
 use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
 use crate::run::project::Boksrc;
-use crate::run::request::Options;
+use crate::run::request::{Options, Request};
 use crate::run::{self, Exit};
 use crate::ui;
 use crate::workspace::agent::{Agents, Record};
@@ -104,7 +104,7 @@ pub fn perform(words: &[OsString], options: &Options, as_json: bool) -> Result<E
             return refuse_grants(options)
                 .and_then(|()| super::agent::perform(verb, repo, dirs, options));
         }
-        Verb::Supervise => workspace::supervisor::main(options.backend.unwrap_or_default())?,
+        Verb::Supervise => workspace::supervisor::main(options.backend.unwrap_or_default(), dirs)?,
         Verb::Up { recreate } => announce(&session(dirs, options)?.up(recreate)?),
         Verb::Restart => announce(&session(dirs, options)?.restart()?),
         Verb::Run { command } => {
@@ -152,20 +152,15 @@ pub fn perform(words: &[OsString], options: &Options, as_json: bool) -> Result<E
 }
 
 /// Runs a shim's command in the workspace, if the project says so.
-pub fn intercept(
-    name: &str,
-    args: &[OsString],
-    options: &Options,
-    dirs: &Dirs,
-) -> Result<Option<Exit>> {
-    let cwd = run::work_directory()?;
+pub fn intercept(request: &Request, dirs: &Dirs, cwd: &Path) -> Result<Option<Exit>> {
+    let (name, options) = (&request.tool.name, &request.options);
     if options.no_project
-        || !Boksrc::nearest(&cwd).is_some_and(|boksrc| boksrc.intercepts(dirs, name))
-        || Record::around(&cwd, dirs).is_some()
+        || !Boksrc::nearest(cwd).is_some_and(|boksrc| boksrc.intercepts(dirs, name))
+        || Record::around(cwd, dirs).is_some()
     {
         return Ok(None);
     }
-    let approved = source(&cwd)?
+    let approved = source(cwd)?
         .approved(dirs)
         .map_err(|error| error.hint("to run without it, set BOKS_ARGS=--no-project"));
     let Some(blueprint) = approved? else {
@@ -174,7 +169,11 @@ pub fn intercept(
     refuse_grants(options)?;
     let session = Session::new(blueprint, dirs, options);
     session
-        .run(&session.reach()?, &[&[name.into()], args].concat(), &cwd)
+        .run(
+            &session.reach()?,
+            &[&[name.into()], &request.args[..]].concat(),
+            cwd,
+        )
         .map(Some)
 }
 

@@ -14,6 +14,7 @@ pub mod resolve;
 pub mod subcommand;
 
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 pub use crate::backend::Exit;
 use crate::backend::{Backend, Role};
@@ -36,47 +37,45 @@ pub struct Prepared {
     pub plan: Plan,
 }
 
-pub fn run(request: Request) -> Result<Exit> {
-    let dirs = Dirs::from_env()?;
+pub fn run(request: &Request, dirs: &Dirs, cwd: &Path) -> Result<Exit> {
     let attempt = |backend| -> Result<Exit> {
-        let prepared = prepare_on(backend, &request, &dirs, Intent::Run)?;
+        let prepared = prepare_on(backend, request, dirs, cwd, Intent::Run)?;
         let outcome = prepared.backend.run(&prepared.plan, Role::Tool)?;
-        afterword::say(&request, &prepared.plan, &outcome);
+        afterword::say(request, &prepared.plan, &outcome);
         // The process ends next, and freeing would only delay that.
         std::mem::forget(prepared);
         Ok(outcome.exit)
     };
     // `auto` finds out by running, so that a machine which allows namespaces pays for no trial.
     attempt(None).or_else(|error| {
-        let is_auto = || resolve::backend(&request.options, &dirs).is_ok_and(|it| it == Auto);
-        let fallback = (error.is_refusal() && is_auto()).then(|| Backend::fallback(&dirs));
+        let is_auto = || resolve::backend(&request.options, dirs).is_ok_and(|it| it == Auto);
+        let fallback = (error.is_refusal() && is_auto()).then(|| Backend::fallback(dirs));
         fallback
             .flatten()
             .map_or(Err(error), |podman| attempt(Some(podman)))
     })
 }
 
-pub fn prepare(request: &Request, intent: Intent) -> Result<Prepared> {
-    let dirs = Dirs::from_env()?;
-    let backend = Backend::settle(resolve::backend(&request.options, &dirs)?, &dirs)?;
-    prepare_on(Some(backend), request, &dirs, intent)
+pub fn prepare(request: &Request, dirs: &Dirs, cwd: &Path, intent: Intent) -> Result<Prepared> {
+    let backend = Backend::settle(resolve::backend(&request.options, dirs)?, dirs)?;
+    prepare_on(Some(backend), request, dirs, cwd, intent)
 }
 
 fn prepare_on(
     backend: Option<Backend>,
     request: &Request,
     dirs: &Dirs,
+    cwd: &Path,
     intent: Intent,
 ) -> Result<Prepared> {
-    let cwd = work_directory()?;
-    let mut resolved = resolve::resolve(request, dirs, &cwd)?;
+    let mut resolved = resolve::resolve(request, dirs, cwd)?;
     let backend = backend.map_or_else(|| Backend::choose(resolved.backend, dirs), Ok)?;
     resolved.images.engine = backend.engine();
     if !backend.can_build() {
         // What only the index composes is a convenience, and may need packages.
         (resolved.additions.compose).retain(|tool| tool.origin > Origin::Index);
     }
-    let ground = ground::prepare(&resolved, dirs, &cwd, &backend, intent)?;
+    let ground = ground::prepare(&resolved, dirs, cwd, &backend, intent)?;
     let args = resolved.apply_labels(&ground.config.labels);
     backend.narrow(&mut resolved.grants)?;
     let command = command(&resolved, &ground.config, args)?;
@@ -90,7 +89,7 @@ fn prepare_on(
         presets: &resolved.presets,
         dirs,
         shim_dir: &resolved.shim_dir,
-        cwd: &cwd,
+        cwd,
         guards: backend.guards(),
         intent,
     })?;
@@ -102,7 +101,7 @@ fn prepare_on(
     })
 }
 
-pub fn work_directory() -> Result<std::path::PathBuf> {
+pub fn work_directory() -> Result<PathBuf> {
     std::env::current_dir()
         .context(|| "cannot use the work directory")
         .map_err(|error| error.hint("it may have been deleted; change to a folder that exists"))

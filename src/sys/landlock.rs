@@ -37,10 +37,6 @@ pub struct Ruleset {
 }
 
 impl Ruleset {
-    pub fn enforce(&self) -> Result<()> {
-        enforce(self.as_fd())
-    }
-
     pub fn new(handled: u64, scopes: u64) -> Result<Self> {
         // Older kernels accept the longer structure while the fields that they lack are zero.
         let attributes = [handled, 0, scopes];

@@ -56,13 +56,13 @@ pub(super) struct Supervisor {
     events: Sender<Event>,
 }
 
-pub fn main(wanted: user::Backend) -> Result<()> {
+pub fn main(wanted: user::Backend, dirs: &Dirs) -> Result<()> {
     entry::close_inherited()?;
     // This may start boks over, so it comes before the blueprint is read.
-    let backend = Backend::choose(wanted, &crate::dirs::Dirs::from_env()?)?;
+    let backend = Backend::choose(wanted, dirs)?;
     rustix::process::setsid()?;
     let ending_signal = entry::catch_ending_signals();
-    supervise(backend, wanted, ending_signal).inspect_err(tell_failure)
+    supervise(backend, wanted, dirs, ending_signal).inspect_err(tell_failure)
 }
 
 fn tell(news: &News) {
@@ -80,14 +80,14 @@ fn tell_failure(error: &Error) {
 fn supervise(
     backend: Backend,
     wanted: user::Backend,
+    dirs: &Dirs,
     ending_signal: impl FnOnce() + Send + 'static,
 ) -> Result<()> {
-    let dirs = Dirs::from_env()?;
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;
     let blueprint: Blueprint =
         serde_json::from_str(&line).context(|| "`boks -w up` starts the supervisor")?;
-    let place = Place::of(&blueprint.top, &dirs);
+    let place = Place::of(&blueprint.top, dirs);
     let _alive = place.await_supervisors_end()?;
     let instance =
         Instance::read(&place).ok_or_else(|| Error::new("the workspace was removed meanwhile"))?;
@@ -97,7 +97,7 @@ fn supervise(
     let secrets = blueprint.secret_values();
     let log =
         Arc::new(Log::open(place.log(), secrets).context(|| "cannot open the workspace's log")?);
-    let (sandbox, setting) = sandbox::start(&blueprint, &place, &instance, &backend, &dirs)?;
+    let (sandbox, setting) = sandbox::start(&blueprint, &place, &instance, &backend, dirs)?;
     std::env::set_current_dir(Path::new("/"))?;
     let listener = control::listen(&place).context(|| "cannot open the workspace's socket")?;
 

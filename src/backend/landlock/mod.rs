@@ -8,6 +8,7 @@ mod rights;
 mod stand_in;
 
 use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
 use std::process::Command;
 
 use rustix::io::FdFlags;
@@ -185,7 +186,7 @@ fn confine(
         )?;
         rustix::thread::set_no_new_privs(true)?;
         rights::grant_own_process(&ruleset)?;
-        ruleset.enforce()?;
+        landlock::enforce(ruleset.as_fd())?;
         filters.iter().copied().try_for_each(seccomp::install)
     };
     let mark = |errno: rustix::io::Errno| {
