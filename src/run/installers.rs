@@ -10,7 +10,7 @@ use crate::config::spec::Provider;
 use crate::dirs::Dirs;
 use crate::error::{Error, Result};
 use crate::grants::Capability;
-use crate::net::mirrors::{Credentials, Manager, User};
+use crate::net::mirrors::{Credentials, User};
 use crate::origin::Origin;
 use crate::plan::{Access, Content, HOME, Kind};
 use crate::policy::{Base, Intent};
@@ -31,9 +31,9 @@ pub fn accommodate(
     };
     let base = &mut ground.base;
     if pip_args.is_some() {
-        use_mirrors(Manager::Pip, resolved, base, dirs)?;
+        use_mirrors(Provider::Pip, resolved, base, dirs)?;
     } else if let "npm" | "npx" = tool.family() {
-        use_mirrors(Manager::Npm, resolved, base, dirs)?;
+        use_mirrors(Provider::Npm, resolved, base, dirs)?;
     }
     if tool.provider() != Some(Provider::Pip) {
         return Ok(());
@@ -89,7 +89,7 @@ fn installs_in_place(args: &[OsString]) -> bool {
 }
 
 /// Otherwise a name that only a company's mirror should answer for would go to the public one.
-fn use_mirrors(manager: Manager, resolved: &Resolved, base: &mut Base, dirs: &Dirs) -> Result<()> {
+fn use_mirrors(manager: Provider, resolved: &Resolved, base: &mut Base, dirs: &Dirs) -> Result<()> {
     let credentials = Credentials::of(&resolved.protection);
     let mut mirrors =
         User::current(dirs.home.as_deref()).mirrors(manager, "/".as_ref(), credentials)?;

@@ -67,7 +67,7 @@ fn install(
     let credentials = Credentials::of(builder.protection);
     let root = on.base.root.tree().unwrap_or("/".as_ref());
     let user = User::current(builder.dirs.home.as_deref());
-    let mirrors = user.mirrors(provider::manager(provider), root, credentials)?;
+    let mirrors = user.mirrors(provider, root, credentials)?;
     let step = provider::step(wanted, listing, on, &mirrors);
     let outcome = match provider::folder(provider) {
         Some(folder) => builder.fill_folder(on, &step, folder, entry),

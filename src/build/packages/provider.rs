@@ -10,7 +10,7 @@ use super::Wanted;
 use super::listing::Listing;
 use crate::build::{Built, Stage};
 use crate::config::spec::Provider;
-use crate::net::mirrors::{Manager, Mirrors};
+use crate::net::mirrors::Mirrors;
 use crate::origin::Origin;
 use crate::plan::Content;
 use crate::policy::step::Step;
@@ -32,16 +32,6 @@ pub fn folder(provider: Provider) -> Option<&'static Path> {
         Provider::Apt | Provider::Apk => return None,
     };
     Some(folder.as_ref())
-}
-
-pub fn manager(provider: Provider) -> Manager {
-    match provider {
-        Provider::Pip => Manager::Pip,
-        Provider::Npm => Manager::Npm,
-        Provider::Gem => Manager::Gem,
-        Provider::Apt => Manager::Apt,
-        Provider::Apk => Manager::Apk,
-    }
 }
 
 /// The program that runs the driver.

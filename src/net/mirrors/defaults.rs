@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use url::Url;
 
-use super::{Manager, Mirrors, Tree, User, apk, apt};
+use super::{Mirrors, Tree, User, apk, apt};
+use crate::config::spec::Provider;
 
 /// Within `site-packages`. It names the index and the host of the files.
 const PIP_INDEX: &str = "pip/_internal/models/index.py";
@@ -25,18 +26,18 @@ impl User {
     /// `prefixes` are folders in `root` that have a `bin` and a `lib`.
     pub fn defaults(
         &self,
-        manager: Manager,
+        manager: Provider,
         mirrors: &Mirrors,
         root: &Path,
         prefixes: &[PathBuf],
     ) -> Defaults {
         let image = Tree(root.to_owned());
         let built_in = match manager {
-            Manager::Pip => of_pip,
-            Manager::Npm => of_npm,
-            Manager::Gem => return Defaults::default(),
-            Manager::Apt => return listed(apt::addresses(&image, mirrors)),
-            Manager::Apk => return listed(apk::addresses_in(&image, mirrors)),
+            Provider::Pip => of_pip,
+            Provider::Npm => of_npm,
+            Provider::Gem => return Defaults::default(),
+            Provider::Apt => return listed(apt::addresses(&image, mirrors)),
+            Provider::Apk => return listed(apk::addresses_in(&image, mirrors)),
         };
         let system = ["/usr", "/usr/local"].map(Path::new);
         let on_host = system

@@ -20,20 +20,12 @@ use url::Url;
 
 pub use defaults::Defaults;
 
+use crate::config::spec::Provider;
 use crate::error::{Context, Error, Result};
 use crate::{small_file, symlinks};
 
 /// Inside the sandbox, for the files that have no place of their own.
 const FOLDER: &str = "/boks/mirrors";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Manager {
-    Pip,
-    Npm,
-    Gem,
-    Apt,
-    Apk,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Credentials {
@@ -91,7 +83,7 @@ impl User {
     /// `root` is the sandbox's: an unpacked image, or `/`.
     pub fn mirrors(
         &self,
-        manager: Manager,
+        manager: Provider,
         root: &Path,
         credentials: Credentials,
     ) -> Result<Mirrors> {
@@ -101,12 +93,13 @@ impl User {
         };
         let image = Tree(root.to_owned());
         match manager {
-            Manager::Pip => pip::find(self, &mut found).context(|| unusable("pip")),
-            Manager::Npm => npm::find(self, &mut found).context(|| unusable("npm")),
-            Manager::Gem => gem::find(self, &mut found).context(|| unusable("gem")),
-            Manager::Apt => apt::find(self, &image, &mut found).context(|| unusable("apt")),
-            Manager::Apk => apk::find(self, &image, &mut found).context(|| unusable("apk")),
-        }?;
+            Provider::Pip => pip::find(self, &mut found),
+            Provider::Npm => npm::find(self, &mut found),
+            Provider::Gem => gem::find(self, &mut found),
+            Provider::Apt => apt::find(self, &image, &mut found),
+            Provider::Apk => apk::find(self, &image, &mut found),
+        }
+        .context(|| format!("cannot use your mirror settings for {manager}"))?;
         Ok(found.mirrors)
     }
 
@@ -142,10 +135,6 @@ impl Mirrors {
             None => image.text(file),
         }
     }
-}
-
-fn unusable(manager: &str) -> String {
-    format!("cannot use your mirror settings for {manager}")
 }
 
 /// A root folder, whose symlinks lead nowhere outside it.

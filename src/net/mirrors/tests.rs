@@ -21,7 +21,13 @@ fn tree(files: Pairs, save: fn(&str) -> String) -> TempDir {
 }
 
 /// Also checks that the user's files give the same however an editor saved them.
-fn find(manager: Manager, own: Pairs, env: Pairs, image: Pairs, c: Credentials) -> Result<Mirrors> {
+fn find(
+    manager: Provider,
+    own: Pairs,
+    env: Pairs,
+    image: Pairs,
+    c: Credentials,
+) -> Result<Mirrors> {
     let saves: [fn(&str) -> String; 4] = [
         str::to_owned,
         |text| format!("\u{feff}{}", text.replace('\n', "\r\n")),
@@ -59,8 +65,7 @@ fn told(mirrors: Result<Mirrors>) -> String {
 
 #[test]
 fn a_user_with_no_settings_has_no_mirrors() {
-    use Manager::*;
-    for manager in [Pip, Npm, Gem, Apt, Apk] {
+    for manager in Provider::ALL {
         let found = find(manager, &[], &[], &[DEBIAN_12], Include);
         assert_eq!(found.unwrap(), Mirrors::default());
     }
@@ -79,7 +84,7 @@ fn pip_ranks_variables_sections_and_files() {
              [global]\nindex-url=https://user.test/\nextra-index-url=https://no.test/\n",
         ),
     ];
-    let pip = |env| told(find(Manager::Pip, &files, env, &[], Withhold));
+    let pip = |env| told(find(Provider::Pip, &files, env, &[], Withhold));
     assert_eq!(
         pip(&[]),
         "UV_INDEX_URL=https://user.test/\nPIP_INDEX_URL=https://user.test/\n\
@@ -102,42 +107,42 @@ fn credentials_are_told_only_on_request_and_only_a_mirrors() {
         "deb https://m.test/debian bookworm main\n",
     );
     let apk = "etc/apk/repositories";
-    let cases: [(Manager, Pairs); 7] = [
+    let cases: [(Provider, Pairs); 7] = [
         (
-            Manager::Pip,
+            Provider::Pip,
             &[(
                 "etc/pip.conf",
                 "[global]\nindex-url=https://me:s3cret@m.test/\n",
             )],
         ),
         (
-            Manager::Pip,
+            Provider::Pip,
             &[
                 ("etc/pip.conf", "[global]\nindex-url=https://m.test/\n"),
                 ("home/u/.netrc", netrc),
             ],
         ),
-        (Manager::Npm, &[("home/u/.npmrc", npmrc)]),
+        (Provider::Npm, &[("home/u/.npmrc", npmrc)]),
         (
-            Manager::Gem,
+            Provider::Gem,
             &[(
                 "home/u/.gemrc",
                 "---\n:verbose: true\n:sources:\n- https://s3cret@m.test/\n",
             )],
         ),
         (
-            Manager::Apt,
+            Provider::Apt,
             &[DEBIAN_12, list, ("etc/apt/auth.conf.d/m.conf", netrc)],
         ),
         (
-            Manager::Apt,
+            Provider::Apt,
             &[(
                 "etc/apt/apt.conf.d/01proxy",
                 "Acquire::http { Proxy \"http://me:s3cret@m.test:3142\"; };\n",
             )],
         ),
         (
-            Manager::Apk,
+            Provider::Apk,
             &[(apk, "https://me:s3cret@m.test/alpine/edge/main\n")],
         ),
     ];
@@ -172,7 +177,7 @@ fn npm_has_scopes_and_ignores_what_a_projects_script_exports() {
         "home/u/.npmrc",
         "; mine\nregistry = \"https://m.test/\"\n@co:registry=https://co.test/ # work\n",
     )];
-    let npm = |env| told(find(Manager::Npm, &files, env, &[], Withhold));
+    let npm = |env| told(find(Provider::Npm, &files, env, &[], Withhold));
     assert_eq!(
         npm(&[]),
         "npm_config_registry=https://m.test/\nnpm_config_globalconfig=/boks/mirrors/npmrc\n\
@@ -217,7 +222,7 @@ fn apt_redirects_the_distributions_own_sources_only() {
     );
     let file = ("etc/apt/sources.list.d/debian.sources", text.as_str());
     assert_eq!(
-        told(find(Manager::Apt, &own, &[], &[DEBIAN_13, file], Withhold)),
+        told(find(Provider::Apt, &own, &[], &[DEBIAN_13, file], Withhold)),
         format!(
             "/{}:\n{}",
             file.0,
@@ -226,7 +231,7 @@ fn apt_redirects_the_distributions_own_sources_only() {
     );
     let ubuntu = ("etc/os-release", "ID=ubuntu\nVERSION_CODENAME=trixie\n");
     assert_eq!(
-        told(find(Manager::Apt, &own, &[], &[ubuntu, file], Withhold)),
+        told(find(Provider::Apt, &own, &[], &[ubuntu, file], Withhold)),
         ""
     );
 }
@@ -243,7 +248,7 @@ fn apk_keeps_the_images_branch() {
         "https://o.test/alpine/v3.22/main\n@t https://o.test/alpine/edge/testing\nhttps://v.test/x\n",
     )];
     assert_eq!(
-        told(find(Manager::Apk, &own, &[], &image, Withhold)),
+        told(find(Provider::Apk, &own, &[], &image, Withhold)),
         "/etc/apk/repositories:\nhttp://m.test/a/v3.22/main\n@t http://m.test/a/edge/testing\nhttps://v.test/x\n"
     );
 }
@@ -251,7 +256,13 @@ fn apk_keeps_the_images_branch() {
 #[test]
 fn a_broken_mirror_is_an_error_that_keeps_its_password() {
     for index in ["https://me:s3cret@m.test:port/", "me:s3cret@m.test/simple"] {
-        let error = find(Manager::Pip, &[], &[("PIP_INDEX_URL", index)], &[], Include);
+        let error = find(
+            Provider::Pip,
+            &[],
+            &[("PIP_INDEX_URL", index)],
+            &[],
+            Include,
+        );
         let error = error.unwrap_err().to_string();
         assert!(
             error.contains("index-url") && !error.contains("s3cret"),

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use url::Url;
 
 use super::Draft;
+use crate::config::spec::Provider;
 use crate::error::{Context, Error, Result};
 use crate::net::addresses::reach_needed;
-use crate::net::mirrors::{Credentials, Manager, User};
+use crate::net::mirrors::{Credentials, User};
 use crate::origin::{Origin, Sourced};
 use crate::plan::{Content, Host, HostRule, Network, Pattern, Reach};
 use crate::policy::host_network;
@@ -19,11 +20,11 @@ const GITHUB: [&str; 4] = [
     "api.github.com:443",
     "*.githubusercontent.com:443",
 ];
-const MANAGERS: [(&str, Manager); 4] = [
-    ("alpine", Manager::Apk),
-    ("debian", Manager::Apt),
-    ("npm", Manager::Npm),
-    ("pypi", Manager::Pip),
+const MANAGERS: [(&str, Provider); 4] = [
+    ("alpine", Provider::Apk),
+    ("debian", Provider::Apt),
+    ("npm", Provider::Npm),
+    ("pypi", Provider::Pip),
 ];
 
 /// Also gives the tool what it needs to use those hosts: CA trust, and the user's mirrors.
@@ -86,7 +87,7 @@ fn rule(text: &str) -> Result<HostRule> {
     }
 }
 
-fn downloads_of(draft: &mut Draft, manager: Manager, preset: &str) -> Result<Vec<HostRule>> {
+fn downloads_of(draft: &mut Draft, manager: Provider, preset: &str) -> Result<Vec<HostRule>> {
     let user = User::current(draft.inputs.dirs.home.as_deref());
     let root = draft.plan.root.tree().unwrap_or(Path::new("/")).to_owned();
     let mirrors = user.mirrors(manager, &root, Credentials::Withhold)?;
