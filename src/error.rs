@@ -15,13 +15,22 @@ pub enum Status {
     NotFound = 127,
 }
 
+/// What the machine refused, where boks has another way to try.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refused {
+    /// Nothing has run yet, so the run can start over on another backend.
+    Sandbox,
+    /// A copy of the image can take its place.
+    Overlay,
+}
+
 /// Reads as `cannot ACTION OBJECT: CAUSE`, with the fix as a hint.
 #[derive(Clone, Debug)]
 pub struct Error {
     message: String,
     hints: Vec<String>,
     status: Status,
-    is_refusal: bool,
+    refused: Option<Refused>,
 }
 
 impl Error {
@@ -30,7 +39,7 @@ impl Error {
             message: message.to_string(),
             hints: Vec::new(),
             status: Status::Failure,
-            is_refusal: false,
+            refused: None,
         }
     }
 
@@ -47,15 +56,14 @@ impl Error {
         self
     }
 
-    /// Says that the machine refused the sandbox, and that the run can start over on another backend.
     #[must_use]
-    pub fn refusal(mut self) -> Self {
-        self.is_refusal = true;
+    pub fn refusing(mut self, what: Refused) -> Self {
+        self.refused = Some(what);
         self
     }
 
-    pub fn is_refusal(&self) -> bool {
-        self.is_refusal
+    pub fn refuses(&self, what: Refused) -> bool {
+        self.refused == Some(what)
     }
 
     pub fn hints(&self) -> &[String] {

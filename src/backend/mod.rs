@@ -9,6 +9,7 @@ mod locate;
 #[cfg(target_os = "linux")]
 pub mod native;
 mod outbox;
+pub mod output;
 mod profile;
 mod shortfall;
 
@@ -17,7 +18,7 @@ use std::path::PathBuf;
 use crate::config::images::EngineKind;
 use crate::config::user;
 use crate::dirs::Dirs;
-use crate::error::Result;
+use crate::error::{Refused, Result};
 use crate::grants::Grants;
 use crate::plan::{Guards, Plan};
 use crate::store::Store;
@@ -59,7 +60,11 @@ impl Backend {
     /// The backend that runs end up on. For `auto`, this takes a trial.
     pub fn settle(wanted: user::Backend, dirs: &Dirs) -> Result<Self> {
         let usual = Self::choose(wanted, dirs)?;
-        let is_refused = || usual.check().is_err_and(|error| error.is_refusal());
+        let is_refused = || {
+            usual
+                .check()
+                .is_err_and(|error| error.refuses(Refused::Sandbox))
+        };
         match wanted == user::Backend::Auto && is_refused() {
             true => Ok(Self::fallback(dirs).unwrap_or(usual)),
             false => Ok(usual),

@@ -1,8 +1,9 @@
 //! What a step writes: shown as it comes under `-v`, and kept in case the step fails.
 
 use std::collections::VecDeque;
-use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read, Write};
+use std::io::{self, PipeReader, PipeWriter, Write};
 
+use crate::backend::output;
 use crate::error::Result;
 use crate::sys::child;
 use crate::ui;
@@ -23,13 +24,9 @@ pub fn collect<T>(run: impl FnOnce(&PipeWriter) -> Result<T>) -> Result<(T, Stri
 }
 
 fn last_lines(pipe: PipeReader) -> String {
-    let (mut pipe, mut lines) = (BufReader::new(pipe), VecDeque::new());
-    let mut bytes = Vec::new();
-    while let Ok(1..) = (&mut pipe).take(LONGEST_LINE).read_until(b'\n', &mut bytes) {
-        let text = String::from_utf8_lossy(&bytes);
-        // A progress meter rewrites its line, and only the last state is of interest.
-        let line = text.trim_end().rsplit('\r').next().unwrap_or_default();
-        let line = ui::printable(&line.replace('\t', "    ")) + "\n";
+    let mut lines = VecDeque::new();
+    for line in output::lines(pipe, LONGEST_LINE) {
+        let line = ui::printable(&line.trim_end().replace('\t', "    ")) + "\n";
         if ui::shows(ui::Verbosity::Verbose) {
             // The step goes on even if nobody listens.
             let _ = io::stderr().write_all(line.as_bytes());
@@ -38,7 +35,6 @@ fn last_lines(pipe: PipeReader) -> String {
             lines.pop_front();
         }
         lines.push_back(line);
-        bytes.clear();
     }
     lines.into_iter().collect()
 }

@@ -20,7 +20,7 @@ pub use crate::backend::Exit;
 use crate::backend::{Backend, Role};
 use crate::config::user::Backend::Auto;
 use crate::dirs::Dirs;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Error, Refused, Result};
 use crate::image;
 use crate::origin::{Origin, Sourced};
 use crate::plan::Plan;
@@ -49,7 +49,8 @@ pub fn run(request: &Request, dirs: &Dirs, cwd: &Path) -> Result<Exit> {
     // `auto` finds out by running, so that a machine which allows namespaces pays for no trial.
     attempt(None).or_else(|error| {
         let is_auto = || resolve::backend(&request.options, dirs).is_ok_and(|it| it == Auto);
-        let fallback = (error.is_refusal() && is_auto()).then(|| Backend::fallback(dirs));
+        let fallback =
+            (error.refuses(Refused::Sandbox) && is_auto()).then(|| Backend::fallback(dirs));
         fallback
             .flatten()
             .map_or(Err(error), |podman| attempt(Some(podman)))

@@ -2,12 +2,13 @@
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, PipeWriter, Read, Write};
+use std::io::{self, PipeWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::SystemTime;
 
+use crate::backend::output;
 use crate::ui;
 
 /// The log then moves aside, and replaces the one before it.
@@ -94,23 +95,8 @@ impl Log {
     ) -> io::Result<(PipeWriter, JoinHandle<()>)> {
         let ((reader, writer), log) = (io::pipe()?, self.clone());
         let copy = move || {
-            let (mut reader, mut line) = (BufReader::new(reader), Vec::new());
-            while let Ok(1..) = (&mut reader)
-                .take(LONGEST_LINE)
-                .read_until(b'\n', &mut line)
-            {
-                let text = String::from_utf8_lossy(&line);
-                // A progress meter rewrites its line, and only the last state is of interest.
-                echo(
-                    log.write(
-                        &source,
-                        text.trim_end_matches(['\r', '\n'])
-                            .rsplit('\r')
-                            .next()
-                            .unwrap_or_default(),
-                    ),
-                );
-                line.clear();
+            for line in output::lines(reader, LONGEST_LINE) {
+                echo(log.write(&source, &line));
             }
         };
         Ok((writer, std::thread::Builder::new().spawn(copy)?))

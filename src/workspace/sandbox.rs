@@ -9,11 +9,11 @@ use crate::backend::Backend;
 use crate::backend::lasting::Lasting;
 use crate::config::workspace::Workspace;
 use crate::dirs::Dirs;
-use crate::error::{Context, Result};
+use crate::error::{Context, Refused, Result};
 use crate::grants::{Capability, Grants, Publish};
 use crate::origin::Origin;
 use crate::own_files;
-use crate::plan::{Guards, HOME, Root, Routing};
+use crate::plan::{Guards, HOME, Routing};
 use crate::policy::workspace::{Extras, Setting};
 use crate::policy::{self, Inputs, Intent};
 use crate::tools;
@@ -124,9 +124,7 @@ pub fn start(
         let (plan, own_folders) = policy::workspace::plan(&inputs, &extras)?;
         match backend.keep(&plan, &instance.image_root, &own_folders) {
             Err(error)
-                if matches!(base.root, Root::Overlay { .. })
-                    && error.to_string().contains("overlay")
-                    && instance.do_without_overlay(&folder)? => {}
+                if error.refuses(Refused::Overlay) && instance.do_without_overlay(&folder)? => {}
             started => return Ok((started?, Setting::of(&plan))),
         }
     }

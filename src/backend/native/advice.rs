@@ -13,7 +13,7 @@ use super::operation::{NEW_ROOT, Operation, Source};
 use super::trial::{is_trial, trial};
 use super::wire::{Failure, Step};
 use crate::backend::locate;
-use crate::error::Error;
+use crate::error::{Error, Refused};
 use crate::plan::Plan;
 
 pub fn explain(failure: Failure, launch: &Launch) -> Error {
@@ -57,7 +57,7 @@ pub fn explain(failure: Failure, launch: &Launch) -> Error {
             Operation::Mount {
                 source: Source::Overlay,
                 ..
-            } => return cannot("mount an overlay on the image"),
+            } => return cannot("mount an overlay on the image").refusing(Refused::Overlay),
             Operation::Mount { target, .. } => {
                 cannot(&format!("mount {} in the sandbox", inside(target)))
             }
@@ -89,7 +89,7 @@ pub fn explain(failure: Failure, launch: &Launch) -> Error {
 fn refusal(error: Error, launch: &Launch) -> Error {
     let error = match launch.has_let_go.load(Relaxed) {
         true => error,
-        false => error.refusal(),
+        false => error.refusing(Refused::Sandbox),
     };
     match launch.kernel.has_landlock() {
         true => error.hint("or take a weaker sandbox that needs no namespaces: BOKS_BACKEND=landlock; boks --doctor compares them"),

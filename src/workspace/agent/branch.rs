@@ -10,12 +10,8 @@ use crate::ui;
 pub fn check_name(name: &str) -> Result<()> {
     let is_valid = !name.starts_with('-')
         && !["HEAD", "@"].contains(&name)
-        && match Git::trusting("/".as_ref())
-            .run(["check-ref-format", &format!("refs/heads/{name}")])
-        {
-            Err(error) if !error.to_string().starts_with("git says") => return Err(error),
-            checked => checked.is_ok(),
-        };
+        && Git::trusting("/".as_ref())
+            .agrees(["check-ref-format", &format!("refs/heads/{name}")])?;
     is_valid
         .then_some(())
         .ok_or_else(|| Error::new("git does not allow that as the name of a branch"))

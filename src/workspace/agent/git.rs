@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use crate::config::worktrees::Isolation;
 use crate::error::{Context, Error, Result};
@@ -93,13 +93,19 @@ impl Git {
         Ok(git)
     }
 
+    fn output(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Output> {
+        let output = self.command()?.args(args).output();
+        output.context(|| "cannot run git")
+    }
+
+    /// For a command that answers with its status. It is an error only if git cannot be run.
+    pub fn agrees(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<bool> {
+        Ok(self.output(args)?.status.success())
+    }
+
     /// What it prints, without the last line's end.
     pub fn run(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String> {
-        let output = self
-            .command()?
-            .args(args)
-            .output()
-            .context(|| "cannot run git")?;
+        let output = self.output(args)?;
         let text = |bytes| String::from_utf8_lossy(bytes).trim_end().to_owned();
         match output.status.success() {
             true => Ok(text(&output.stdout)),

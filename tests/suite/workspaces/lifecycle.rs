@@ -197,6 +197,23 @@ fn without_overlay_the_root_is_a_copy() {
 }
 
 #[test]
+fn a_refused_overlay_gives_way_to_a_copy() {
+    let account = Workspaces::with("");
+    let [lower, upper, work] = ["lower", "upper", "work"].map(|name| format!("../{name}"));
+    for folder in [&lower, &upper, &work] {
+        account.mkdir(folder);
+    }
+    // It holds extended attributes, but no other overlay's changes.
+    let folder = account.mkdir("../.local/share/boks/workspaces");
+    let scene = format!(
+        "unshare then mount none {} overlay lowerdir={lower},upperdir={upper},workdir={work},userxattr then exec",
+        folder.display()
+    );
+    let script = "boks -w run probe rename /bin /usr; status=$?; boks -w down; exit $status";
+    account.after(&scene, &account.sh(script)).run().ok();
+}
+
+#[test]
 fn gc_deletes_volumes_only_when_told_and_after_a_week() {
     let account = Workspaces::with(VOLUME);
     account.w("up").run().ok();
