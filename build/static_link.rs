@@ -34,6 +34,9 @@ pub fn request(out: &Path) {
     println!("cargo::rustc-link-arg-bins=-L{}", shadows.display());
     println!("cargo::rustc-link-arg-bins=-static");
     println!("cargo::rustc-link-arg-bins=-no-pie");
+    println!("cargo::rerun-if-changed=build/warm-path.ld");
+    let map = out.join("boks.map");
+    println!("cargo::rustc-env=BOKS_LINK_MAP={}", map.display());
     // mold and gold cannot read the script, and a user may have chosen either.
     let flags = cargo_var("CARGO_ENCODED_RUSTFLAGS");
     if !flags.contains("link")
@@ -42,6 +45,7 @@ pub fn request(out: &Path) {
     {
         let script = Path::new(&cargo_var("CARGO_MANIFEST_DIR")).join("build/warm-path.ld");
         println!("cargo::rustc-link-arg-bins=-T{}", script.display());
+        println!("cargo::rustc-link-arg-bins=-Wl,-Map={}", map.display());
     }
 }
 

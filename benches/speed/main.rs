@@ -7,6 +7,7 @@ mod bubblewrap;
 mod chart;
 mod environments;
 mod network;
+mod order;
 mod pull;
 mod running;
 mod scale;
@@ -26,6 +27,9 @@ fn main() {
         // The script installs the peers, serves the images and comes back here.
         let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/real"));
         panic!("{}", script.arg("bench").args(&wanted).exec());
+    }
+    if wanted == ["order"] {
+        return order::write();
     }
     let sections: [(&str, fn()); _] = [
         ("start", start::report),
