@@ -3,6 +3,7 @@
 //! The tool runs among the host's own paths, and the plan's mounts become the rights that it has on
 //! them. `docs/backends.md` lists what that cannot guarantee.
 
+mod job;
 mod orphans;
 mod rights;
 mod stand_in;
@@ -12,7 +13,7 @@ use std::os::fd::AsFd;
 use std::process::Command;
 
 use rustix::io::FdFlags;
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::attend::Attended;
@@ -143,7 +144,8 @@ impl Confinement {
         let started = orphans::adopt().and_then(|()| Attended::spawn(&mut command, true));
         let tool = started.map_err(|error| cannot_start(plan, &error))?;
         native::let_go_of_streams(plan).context(|| "cannot hand over the streams")?;
-        let ended = tool.wait();
+        let followed = job::follow(Pid::from_child(&tool.child));
+        let ended = followed.map_err(io::Error::from).and_then(|()| tool.wait());
         orphans::end_all().context(|| "cannot end what the tool left running")?;
         Ok(ended.context(|| "cannot wait for the tool")?.0.into())
     }

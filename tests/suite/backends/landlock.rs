@@ -296,6 +296,21 @@ fn statuses_and_signals_pass_and_a_daemon_does_not_survive() {
     assert!(has_ended(&fixture.read("pid")));
 }
 
+/// Takes the tool's `cwd` and `pid` lines, and waits for its boks, which may be slower off the mark.
+fn await_tool(session: &mut Session) -> String {
+    session.expect("home/project");
+    session.expect("\n");
+    let pid = session.expect("\n").trim().to_owned();
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let boks = status.lines().find_map(|line| line.strip_prefix("PPid:\t"));
+    // SIGCHLD and the three stop signals.
+    eventually("boks watches for signals", || {
+        let status = fs::read_to_string(format!("/proc/{}/status", boks?)).unwrap();
+        status.contains("SigBlk:\t0000000000390000").then_some(())
+    });
+    pid
+}
+
 #[test]
 fn ctrl_z_stops_the_job_and_fg_continues_it() {
     let fixture = Fixture::new();
@@ -305,13 +320,68 @@ fn ctrl_z_stops_the_job_and_fg_continues_it() {
         .send(&format!("{tool} pid then raise 20 then cwd\n"))
         .expect("Stopped");
     shell.send("fg\n").expect("home/project");
+    await_tool(shell.send(&format!(
+        "{tool} trap 18 then cwd then pid then read-line then exit 7\n"
+    )));
+    // In quick succession, so that some come before boks has woken from the last.
+    for _ in 0..100 {
+        shell.send("\x1a").expect("Stopped");
+        shell.expect("READY> ");
+        shell.send("fg\n").expect("got 18");
+    }
+    assert!(!shell.send("line\n").expect("READY> ").contains("got"));
+    shell.send("echo status $?\n").expect("status 7");
     shell
-        .send(&format!("{tool} trap 18 then cwd then sleep 600000\n"))
+        .send(&format!("{tool} cwd then sleep 600000\n"))
         .expect("home/project");
-    shell.send("\x1a").expect("Stopped");
-    shell.send("fg\n").expect("got 18");
     shell.send("\x03").expect("READY> ");
     shell.send("echo status $?\n").expect("status 130");
+}
+
+#[test]
+fn ctrl_z_stops_the_job_only_once_the_tool_has_stopped() {
+    let fixture = Fixture::new();
+    let mut shell = Session::shell(&fixture);
+    let boks = "boks --backend landlock";
+    await_tool(shell.send(&format!(
+        "{boks} probe@host trap 20 then cwd then pid then read-line\n"
+    )));
+    shell.send("\x1a").expect("got 20");
+    assert!(!shell.send("line\n").expect("READY> ").contains("Stopped"));
+    shell.send("echo status $?\n").expect("status 0");
+
+    // As nano and top do, once they have put the terminal in order.
+    fixture.write(
+        "editor",
+        "trap 'sleep 0.1; echo tidied; kill -STOP $$; exit 7' TSTP; pwd; echo $$; read _",
+    );
+    await_tool(shell.send(&format!("{boks} sh@host editor\n")));
+    assert!(shell.send("\x1a").expect("Stopped").contains("tidied"));
+    shell.send("fg; echo status $?\n").expect("status 7");
+}
+
+#[test]
+fn stopping_and_continuing_boks_alone_reaches_the_tool() {
+    use std::os::unix::process::CommandExt;
+
+    let fixture = Fixture::new();
+    let mut command = host(&fixture, "", "trap 18 then cwd then pid then read-line");
+    // The kernel ignores the signal in a group that has no shell to continue it.
+    command.process_group(0);
+    let mut session = Session::piped(command);
+    let pids = [
+        await_tool(&mut session),
+        session.pid().as_raw_pid().to_string(),
+    ];
+    session.signal(Signal::TSTP);
+    for pid in pids {
+        eventually("both have stopped", || {
+            let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+            stat.contains(") T ").then_some(())
+        });
+    }
+    session.signal(Signal::CONT);
+    session.expect("got 18");
 }
 
 #[test]
