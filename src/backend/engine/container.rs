@@ -68,16 +68,18 @@ impl Container {
         fs::write(&profile, filter::profile(plan.filter).to_string())
             .context(|| format!("cannot write {}", profile.display()))?;
 
-        let own = own_options(engine);
+        let own: &[_] = match engine.client.kind {
+            Kind::Podman => &PODMAN,
+            Kind::Docker => &DOCKER,
+        };
         let root: &[_] = match changes_root(plan) {
             true => &BUILD,
             false => &["--read-only"],
         };
         let fixed = COMMON.iter().chain(own).chain(root);
         let mut options: Vec<_> = fixed.map(|&option| option.into()).collect();
-        let keys = if engine.is_remote { UNLIKELY_KEYS } else { "" };
         options.extend([
-            format!("--detach-keys={keys}"),
+            no_detaching(engine),
             format!("--security-opt=seccomp={}", engine.text(&profile)?),
             format!("--hostname={HOSTNAME}"),
             format!("--workdir={}", engine.text(&plan.cwd)?),
@@ -94,11 +96,10 @@ impl Container {
     }
 }
 
-pub fn own_options(engine: &Engine) -> &'static [&'static str] {
-    match engine.client.kind {
-        Kind::Podman => &PODMAN,
-        Kind::Docker => &DOCKER,
-    }
+/// The option that lets every key reach the tool.
+pub fn no_detaching(engine: &Engine) -> String {
+    let keys = if engine.is_remote { UNLIKELY_KEYS } else { "" };
+    format!("--detach-keys={keys}")
 }
 
 pub fn changes_root(plan: &Plan) -> bool {

@@ -69,8 +69,7 @@ impl Engine {
 
     fn escort(&self, exec: &mut Command, name: &str, plan: &Plan, mark: &str) -> Result<()> {
         Variables::of(self, plan)?.attach(exec, 3)?;
-        let own = container::own_options(self).iter();
-        exec.args(own.filter(|option| option.starts_with("--detach-keys")));
+        exec.arg(container::no_detaching(self));
         exec.arg(format!("--workdir={}", self.text(&plan.cwd)?));
         exec.args([name, "/bin/sh", "-c", ESCORT, "boks", mark]);
         for word in &plan.command {

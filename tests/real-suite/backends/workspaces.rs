@@ -6,12 +6,13 @@ use std::process::Stdio;
 
 use super::{On, READ_ONLY, on_each_backend};
 use crate::support::registry::real;
-use crate::support::{Run, Workspaces, eventually};
+use crate::support::{Run, Session, Workspaces, eventually};
 
 on_each_backend!(engines:
     a_workspace_keeps_its_root_and_volumes_and_stops_gracefully,
     a_workspace_command_ends_with_its_caller,
     a_workspace_is_refused_what_an_engine_lacks,
+    no_key_detaches_from_a_workspace_command,
 );
 
 fn account(on: &On, keys: &str) -> Workspaces {
@@ -99,6 +100,20 @@ fn a_workspace_command_ends_with_its_caller(on: &On) {
 
     let (mut child, _) = start("while echo; do sleep 0.1; done");
     assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGPIPE));
+}
+
+fn no_key_detaches_from_a_workspace_command(on: &On) {
+    let account = account(on, "");
+    let mut command = account.w("run sh -c");
+    command.arg("stty raw -echo; echo up; head -c 3 | od -An -tx1");
+    let mut session = Session::on_terminal(&account, &command);
+    session.expect("up\n");
+    // Ctrl-P and Ctrl-Q, one key at a time.
+    for key in ["\x10", "\x11", "x"] {
+        session.send(key);
+        std::thread::sleep(std::time::Duration::from_millis(100));
+    }
+    session.expect("10 11 78");
 }
 
 fn a_workspace_is_refused_what_an_engine_lacks(on: &On) {
