@@ -5,9 +5,9 @@ use std::str::FromStr;
 
 use serde_json::{Map, Value};
 
-use super::mistake;
 use super::values::{Parsed, Text};
-use super::workspace::{Mode, Workspace};
+use super::workspace::{Mode, Workspace, fill_in};
+use super::{file, mistake};
 use crate::error::{Context, Error, Result};
 use crate::plan::WORKDIR;
 
@@ -33,13 +33,14 @@ impl Devcontainer {
             allow_single_quoted_strings: false,
             ..Default::default()
         };
-        let keys = match jsonc_parser::parse_to_serde_value(text, &options) {
+        let mut keys = match jsonc_parser::parse_to_serde_value(text, &options) {
             Ok(Value::Object(keys)) => keys,
             Ok(_) => return mistake::at(file, None, Error::new("expected a JSON object")),
             Err(error) => {
                 return mistake::at(file, Some(error.line_display()), Error::new(error.kind()));
             }
         };
+        link_variables(&mut keys).or_else(|cause| mistake::at(file, None, cause))?;
         let mut this = Self::default();
         for (key, value) in keys.iter().filter(|(_, value)| !value.is_null()) {
             let taken = this.take(key, value, folder).context(|| format!("`{key}`"));
@@ -198,6 +199,25 @@ impl Devcontainer {
         }
         Ok(())
     }
+}
+
+/// `remoteEnv` may refer to what `containerEnv` sets. All other references are to the image.
+fn link_variables(keys: &mut Map<String, Value>) -> Result<()> {
+    let set = keys.get("containerEnv").cloned().unwrap_or_default();
+    let remote = keys.get_mut("remoteEnv").and_then(Value::as_object_mut);
+    // References let a small file describe a huge environment.
+    let mut room = Some(file::LIMIT as usize);
+    for value in remote.into_iter().flat_map(Map::values_mut) {
+        if let Value::String(line) = value {
+            *line = fill_in(line, |name, _| {
+                let found = room.and(set.get(name)).and_then(|found| text(found).ok())?;
+                room = room?.checked_sub(found.len());
+                Some(found.0)
+            });
+        }
+    }
+    let too_large = || Error::new("`remoteEnv`: the values add up to more than the limit of 1 MiB");
+    room.map(drop).ok_or_else(too_large)
 }
 
 /// The values are the same for every worktree, so one approval covers them all.

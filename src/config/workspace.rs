@@ -217,6 +217,23 @@ impl Display for Bind {
     }
 }
 
+/// Replaces each `${containerEnv:NAME}` and `${containerEnv:NAME:DEFAULT}` in `text` for which
+/// `value_of(NAME, DEFAULT)` gives something.
+pub fn fill_in(text: &str, mut value_of: impl FnMut(&str, &str) -> Option<String>) -> String {
+    const START: &str = "${containerEnv:";
+
+    let mut parts = text.split(START);
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |filled, part| {
+        let (reference, rest) = part.split_once('}').unwrap_or((part, ""));
+        let (name, default) = reference.split_once(':').unwrap_or((reference, ""));
+        match value_of(name, default) {
+            Some(value) => filled + &value + rest,
+            None => filled + START + part,
+        }
+    })
+}
+
 /// Absolute, below the root, and without `..`.
 fn target(text: &str) -> Option<PathBuf> {
     let path = Path::new(text);

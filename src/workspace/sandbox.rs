@@ -7,7 +7,7 @@ use super::instance::Instance;
 use super::{Blueprint, Place};
 use crate::backend::Backend;
 use crate::backend::lasting::Lasting;
-use crate::config::workspace::Workspace;
+use crate::config::workspace::{Workspace, fill_in};
 use crate::dirs::Dirs;
 use crate::error::{Context, Refused, Result};
 use crate::grants::{Capability, Grants, Publish};
@@ -140,12 +140,13 @@ fn grants(blueprint: &Blueprint, instance: &Instance) -> Grants {
         ..port
     };
     let passed = definition.pass_env.iter().chain(&definition.secrets);
-    let env = definition.env.iter().map(|(name, value)| {
-        (
-            name.to_string().into(),
-            with_images_values(value, instance).into(),
-        )
-    });
+    let from_image = |name: &str, default: &str| {
+        let mut variables = instance.image_config.variables();
+        let known = variables.rfind(|(known, _)| *known == name);
+        Some(known.map_or(default, |(_, value)| value).to_owned())
+    };
+    let env = definition.env.iter();
+    let env = env.map(|(name, value)| (name.to_string().into(), fill_in(value, from_image).into()));
     Grants {
         capabilities: vec![origin.with(Capability::Rw)],
         pass_env: passed.map(|name| origin.with(name.to_string())).collect(),
@@ -164,17 +165,4 @@ fn grants(blueprint: &Blueprint, instance: &Instance) -> Grants {
             .collect(),
         ..Grants::default()
     }
-}
-
-/// Fills in `${containerEnv:NAME}` and `${containerEnv:NAME:DEFAULT}`.
-fn with_images_values(value: &str, instance: &Instance) -> String {
-    let mut parts = value.split("${containerEnv:");
-    let start = parts.next().unwrap_or_default().to_owned();
-    parts.fold(start, |text, part| {
-        let (reference, rest) = part.split_once('}').unwrap_or((part, ""));
-        let (name, default) = reference.split_once(':').unwrap_or((reference, ""));
-        let mut variables = instance.image_config.env.iter().rev();
-        let known = variables.find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='));
-        text + known.unwrap_or(default) + rest
-    })
 }

@@ -78,7 +78,12 @@ fn one_with_comments_and_trailing_commas_works_and_runs_nothing_on_the_host() {
 fn what_cannot_be_used_is_named() {
     let account = Workspaces(Fixture::new());
     account.write("../Dockerfile", "FROM scratch");
+    let huge = serde_json::json!({
+        "containerEnv": { "A": "x".repeat(100_000) },
+        "remoteEnv": { "B": "${containerEnv:A}".repeat(10_000) },
+    });
     for (text, cause) in [
+        (&*huge.to_string(), "limit of 1 MiB"),
         ("{\n\"image\": \"x\"\n\"name\": 1}", "line 2"),
         ("", "expected a JSON object"),
         (r#"{"image": ["x"]}"#, "`image`: expected a string"),
@@ -109,4 +114,23 @@ fn a_list_of_hosts_is_an_allow_list() {
     };
     assert!(approval("").contains(r#""on""#));
     assert!(!approval(r#""allow_hosts": ["a.test"]"#).contains(r#""on""#));
+}
+
+#[test]
+fn remote_env_sees_container_env_and_then_the_image() {
+    let account = Workspaces(Fixture::new());
+    let text = serde_json::json!({
+        "image": account.probe_image(),
+        "containerEnv": { "A": "one", "PATH": "${containerEnv:PATH}:/first" },
+        "remoteEnv": {
+            "B": "${containerEnv:A}-${containerEnv:A:other}-${containerEnv:UNSET:default}",
+            "PATH": "${containerEnv:PATH}:/second",
+        },
+    });
+    account.write(FILE, text.to_string());
+    account.boks(["--trust"]).run().ok();
+    assert_eq!(
+        account.w("run probe getenv B then getenv PATH").run().ok(),
+        "one-one-default\n/usr/bin:/bin:/first:/second\n"
+    );
 }
