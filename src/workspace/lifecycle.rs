@@ -259,6 +259,15 @@ impl Place {
         control::stop(self)
     }
 
+    /// Stops it, and has its next start run `setup` again.
+    pub(super) fn forget_set_up(&self) -> Result<()> {
+        self.down()?;
+        match fs::remove_file(self.instance().join(super::instance::SET_UP)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed.context(|| format!("cannot change {}", self.folder.display())),
+        }
+    }
+
     /// Stops it and deletes its root.
     pub fn remove(&self, with_volumes: bool) -> Result<()> {
         self.down()?;

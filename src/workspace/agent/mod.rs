@@ -126,7 +126,11 @@ impl<'a> Agents<'a> {
                 record.secrets = secrets.as_ref().map(secrets::Copy::note);
                 record.write(self.dirs)?;
                 match record.isolation {
-                    Isolation::Sandbox => clone::make(&git, &record, secrets.as_ref())?,
+                    Isolation::Sandbox => {
+                        // The workspace of a deleted clone would not check the new one's files out.
+                        Place::of(&record.path, self.dirs).forget_set_up()?;
+                        clone::make(&git, &record, secrets.as_ref())?
+                    }
                     Isolation::Host => on_host::add(&git, &record, secrets.as_ref())?,
                 }
             }
@@ -147,18 +151,27 @@ impl<'a> Agents<'a> {
         )
     }
 
-    fn new_record(&self, name: &str, choices: &Choices) -> Result<Record> {
-        let config = &self.config.worktrees;
-        let known = Record::read(&self.git_dir, name, self.dirs)?;
-        if let Some(known) = &known {
-            known.require_isolation(choices.isolation)?;
-            if known.is_complete && known.path.exists() {
-                return Err(
-                    Error::new("it exists").hint(format!("boks -w enter {name} returns to it"))
-                );
+    /// The record of an earlier `create` that is to go on, if there is one.
+    fn unfinished(&self, name: &str, choices: &Choices) -> Result<Option<Record>> {
+        let Some(known) = Record::read(&self.git_dir, name, self.dirs)? else {
+            return Ok(None);
+        };
+        known.require_isolation(choices.isolation)?;
+        match (known.path.exists(), known.isolation) {
+            (true, _) if known.is_complete => {
+                Err(Error::new("it exists").hint(format!("boks -w enter {name} returns to it")))
+            }
+            (true, _) => Ok(Some(known)),
+            (false, Isolation::Sandbox) => Ok(None),
+            // git still lists it, with its branch checked out.
+            (false, Isolation::Host) => {
+                on_host::remove(&Git::trusting(&self.git_dir), &known).map(|()| None)
             }
         }
-        let known = known.filter(|known| known.path.exists());
+    }
+
+    fn new_record(&self, name: &str, choices: &Choices) -> Result<Record> {
+        let (config, known) = (&self.config.worktrees, self.unfinished(name, choices)?);
         let path = match &known {
             Some(known) => known.path.clone(),
             None => self.vacancy(name, choices)?,

@@ -10,8 +10,6 @@ use crate::error::{Context, Error, Result, Status};
 use crate::host_programs;
 
 pub fn add(git: &Git, record: &Record, secrets: Option<&secrets::Copy>) -> Result<()> {
-    // One whose folder was deleted is still listed, and only then does this do anything.
-    let _ = remove(git, record);
     let words = ["worktree", "add", "--quiet", "--"]
         .map(OsStr::new)
         .into_iter();
@@ -62,6 +60,8 @@ pub fn launch(agents: &Agents, record: &Record, command: &[OsString]) -> Error {
     };
     match in_worktree(agents, record, program) {
         Ok(mut program) => {
+            let typed = agents.options.grants.env.iter();
+            program.envs(typed.map(|variable| variable.value.clone()));
             cannot(&program.args(&command[1..]).exec()).with_status(Status::NotExecutable)
         }
         Err(error) => error,

@@ -1,5 +1,7 @@
 //! Agent worktrees with real git. A script stands in for the agent: it runs its first argument.
 
+mod mending;
+
 use std::net::TcpListener;
 use std::path::PathBuf;
 
@@ -379,12 +381,12 @@ fn odd_names_no_origin_and_no_network_get_the_right_result_or_a_clear_error() {
 }
 
 #[test]
-fn a_failed_create_can_be_run_again() {
+fn env_options_reach_the_agent() {
     for isolation in ISOLATIONS {
         let account = account(&format!("isolation = '{isolation}'"));
-        agent(&account, "create one --setup-hook false", "").fails(125, &["`false` failed"]);
-        agent(&account, "enter one", "").fails(125, &["unfinished"]);
-        agent(&account, "create one --setup-hook true", COMMIT).ok();
+        let mut create = account.w("create one -- 'echo $MODEL'");
+        create.env("BOKS_ARGS", "--env MODEL=small");
+        assert_eq!(create.run().ok(), "small\n");
     }
 }
 
