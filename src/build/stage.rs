@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use super::Built;
-use crate::image::Image;
+use crate::image::{Image, View};
 use crate::origin::Origin;
 use crate::plan::{Access, Content, Kind, Root};
 use crate::policy::Base;
@@ -75,6 +75,11 @@ impl Stage {
         self.name = built.name;
         self.parts.push(built.key);
         self.leases.push(built.lease);
+    }
+
+    /// Its root, without what is mounted on that.
+    pub fn view(&self) -> View {
+        View::new(self.base.root.tree().unwrap_or("/".as_ref()))
     }
 
     pub fn env(&self, name: &str) -> Option<&OsStr> {

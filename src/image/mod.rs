@@ -18,6 +18,7 @@ mod reference;
 mod registry;
 mod tag;
 mod tree;
+mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -31,6 +32,7 @@ pub use platform::Platform;
 pub use reference::{Format, Local, Reference, Remote, Version};
 pub use registry::fetch::{download, fetch};
 pub use tree::{MOUNT_FILES, Tree};
+pub use view::View;
 
 use self::tag::Tag;
 use crate::config::images::Settings;
@@ -48,7 +50,7 @@ pub struct Image {
     /// Canonical. Its files are shared with other images and must not be changed.
     pub root: PathBuf,
     pub config: Config,
-    _lease: Lease,
+    lease: Lease,
 }
 
 /// How the image asks to be run.
@@ -91,7 +93,7 @@ impl Image {
     }
 
     pub fn into_lease(self) -> Lease {
-        self._lease
+        self.lease
     }
 
     fn new(lease: Lease, record: Record) -> io::Result<Self> {
@@ -99,7 +101,7 @@ impl Image {
             digest: record.digest,
             root: lease.path().join(ROOT).canonicalize()?,
             config: record.config,
-            _lease: lease,
+            lease,
         })
     }
 
@@ -149,15 +151,13 @@ pub fn refresh(store: &Store, reference: &Reference, settings: &Settings) -> Res
 
 /// The registry tags that lead to a stored image.
 pub fn stored_tags(store: &Store) -> Vec<Reference> {
-    let names = store
-        .list(Kind::Image)
-        .into_iter()
-        .flat_map(|image| image.names);
-    let is_tag = |reference: &Reference| matches!(reference, Reference::Registry(remote) if matches!(remote.version, Version::Tag(_)));
-    names
-        .filter_map(|name| name.parse().ok())
-        .filter(is_tag)
-        .collect()
+    let images = store.list(Kind::Image).into_iter();
+    let names = images.flat_map(|image| image.names);
+    let references = names.filter_map(|name| name.parse().ok());
+    let is_tag = |reference: &Reference| {
+        matches!(reference, Reference::Registry(_)) && tag::pinned(reference).is_none()
+    };
+    references.filter(is_tag).collect()
 }
 
 fn cannot_pull(reference: &Reference) -> String {

@@ -3,6 +3,7 @@
 //! Files keep their paths below that folder, so a program that looks beside itself finds what it
 //! expects. Only programs are changed: each copy names the loader and the libraries in the folder.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, symlink};
@@ -61,10 +62,6 @@ impl Bundle {
         }
     }
 
-    fn is_from_host(&self) -> bool {
-        self.source.root.parent().is_none()
-    }
-
     /// Adds the program at `path`, and gives its path in the sandbox.
     pub fn add_program(&mut self, path: &Path) -> Result<PathBuf> {
         let file = self.source.resolve(path);
@@ -92,7 +89,7 @@ impl Bundle {
 
     /// Adds helpers or data, with all that is in them. Versions differ, so none has to be there.
     pub fn add_paths(&mut self, pattern: &str) -> Result<()> {
-        for path in self.source.matching(pattern.as_ref()) {
+        for path in self.source.root.matching(pattern) {
             if let Some(real) = self.follow(&path) {
                 self.add_tree(&real)
                     .context(|| path.display().to_string())?;
@@ -107,7 +104,9 @@ impl Bundle {
         let is_system =
             |real: &PathBuf| real.starts_with("/usr") && !real.starts_with("/usr/local/etc");
         let real = self.source.resolve(path);
-        real.filter(|real| real.parent().is_some() && (!self.is_from_host() || is_system(real)))
+        real.filter(|real| {
+            real.parent().is_some() && (!self.source.root.is_host() || is_system(real))
+        })
     }
 
     /// Only the last name of `path` may be a symlink.
@@ -115,7 +114,7 @@ impl Bundle {
         if !self.taken.insert(path.into()) {
             return Ok(());
         }
-        let from = under(&self.source.root, path);
+        let from = self.source.root.on_host(path);
         let meta = from.symlink_metadata()?;
         if meta.is_symlink() {
             let Some(real) = self.follow(path) else {
@@ -172,9 +171,9 @@ impl Bundle {
     }
 
     fn add_file(&self, file: &Path, path: &Path) -> Result<()> {
-        let (from, to) = (under(&self.source.root, file), self.place(path)?);
+        let (from, to) = (self.source.root.on_host(file), self.place(path)?);
         // The host's files may be changed in place.
-        Ok(match self.is_from_host() {
+        Ok(match self.source.root.is_host() {
             true => tree::copy_file(&from, &to),
             false => tree::link_file(&from, &to),
         }?)
@@ -192,14 +191,12 @@ impl Bundle {
         let mut copies = BTreeMap::new();
         for program in &self.programs {
             let (from, to) = (
-                under(&self.source.root, &program.file),
+                self.source.root.on_host(&program.file),
                 self.place(&program.file)?,
             );
             // One file may have a hundred names.
             match copies.entry(from.metadata().map(|meta| (meta.dev(), meta.ino()))?) {
-                std::collections::btree_map::Entry::Occupied(first) => {
-                    fs::hard_link(first.get(), to)?
-                }
+                Entry::Occupied(first) => fs::hard_link(first.get(), to)?,
                 place => {
                     self.write_copy(program, &from, &to)
                         .context(|| program.file.display().to_string())?;

@@ -1,23 +1,21 @@
 //! Finding a program's libraries in its own root, as its loader would.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fs;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-
-use wildmatch::WildMatch;
+use std::{env, fs};
 
 use super::elf::{Elf, Needs};
 use crate::error::{Context, Error, Result};
-use crate::small_file;
-use crate::symlinks::{self, under};
+use crate::image::View;
 
-const ARCH: &str = std::env::consts::ARCH;
+const ARCH: &str = env::consts::ARCH;
 /// musl is one file, which is the loader, and answers to all these names.
 const PARTS_OF_MUSL: [&str; 7] = ["c", "dl", "m", "pthread", "rt", "util", "xnet"];
 
 /// A root that programs are taken from. Paths are as seen from inside it.
 pub struct Source {
-    pub root: PathBuf,
+    pub root: View,
     /// From the image's LD_LIBRARY_PATH.
     first: Vec<PathBuf>,
     glibc_folders: Vec<PathBuf>,
@@ -35,74 +33,25 @@ pub struct Library {
 }
 
 impl Source {
-    pub fn new(root: &Path, library_path: Option<&std::ffi::OsStr>) -> Self {
-        let mut source = Self {
-            root: root.into(),
-            first: library_path
-                .iter()
-                .flat_map(std::env::split_paths)
-                .collect(),
-            glibc_folders: Vec::new(),
-            musl_folders: Vec::new(),
-            known: BTreeMap::new(),
-        };
+    pub fn new(root: View, library_path: Option<&OsStr>) -> Self {
         let multiarch = ["/lib", "/usr/lib"].map(|lib| format!("{lib}/{ARCH}-linux-gnu"));
         let built_in = ["/lib64", "/usr/lib64", "/lib", "/usr/lib"].map(String::from);
-        let mut folders = source.configured("/etc/ld.so.conf".as_ref(), 0);
-        folders.extend(multiarch.into_iter().chain(built_in).map(PathBuf::from));
-        source.glibc_folders = folders;
-        let list = source.text(format!("/etc/ld-musl-{ARCH}.path").as_ref());
+        let mut glibc_folders = configured(&root, "/etc/ld.so.conf".as_ref(), 0);
+        glibc_folders.extend(multiarch.into_iter().chain(built_in).map(PathBuf::from));
+        let list = root.text(format!("/etc/ld-musl-{ARCH}.path"));
         let list = list.as_deref().unwrap_or("/lib:/usr/local/lib:/usr/lib");
-        source.musl_folders = list.split([':', '\n']).map(PathBuf::from).collect();
-        source
-    }
-
-    /// Where `path` leads, if to anything.
-    pub fn resolve(&self, path: &Path) -> Option<PathBuf> {
-        let route = symlinks::follow_in(&self.root, path).ok()?;
-        (route.exists && path.is_absolute()).then_some(route.end)
-    }
-
-    /// The paths that match `pattern`, in order. `*` stays within one name.
-    pub fn matching(&self, pattern: &Path) -> Vec<PathBuf> {
-        let mut paths = vec![PathBuf::from("/")];
-        for part in pattern.iter().filter(|&part| part != "/") {
-            let Some(glob) = part.to_str().filter(|part| part.contains('*')) else {
-                paths.iter_mut().for_each(|path| path.push(part));
-                continue;
-            };
-            let glob = WildMatch::new(glob);
-            let within = |folder: &PathBuf| {
-                let entries = under(&self.root, &self.resolve(folder)?).read_dir().ok()?;
-                let names = entries.flatten().map(|entry| entry.file_name());
-                let names = names.filter(|name| glob.matches(&name.to_string_lossy()));
-                Some(names.map(|name| folder.join(name)).collect::<Vec<_>>())
-            };
-            paths = paths.iter().filter_map(within).flatten().collect();
+        Self {
+            root,
+            first: library_path.iter().flat_map(env::split_paths).collect(),
+            glibc_folders,
+            musl_folders: list.split([':', '\n']).map(PathBuf::from).collect(),
+            known: BTreeMap::new(),
         }
-        paths.sort();
-        paths
     }
 
-    fn text(&self, path: &Path) -> Option<String> {
-        let bytes = small_file::read(&under(&self.root, &self.resolve(path)?))?;
-        String::from_utf8(bytes).ok()
-    }
-
-    /// The folders that an `ld.so.conf` lists.
-    fn configured(&self, file: &Path, depth: u8) -> Vec<PathBuf> {
-        let text = self.text(file).filter(|_| depth < 3).unwrap_or_default();
-        let folders = |line: &str| match line.strip_prefix("include") {
-            Some(pattern) => {
-                let files = self.matching(&file.with_file_name("").join(pattern.trim()));
-                let listed = files.iter().map(|file| self.configured(file, depth + 1));
-                listed.flatten().collect()
-            }
-            None => vec![PathBuf::from(line)],
-        };
-        let lines = text.lines().filter_map(|line| line.split('#').next());
-        let lines = lines.map(str::trim).filter(|line| !line.is_empty());
-        lines.take(100).flat_map(folders).collect()
+    /// Where `path` leads. A relative one would start at the work directory, so it leads nowhere.
+    pub fn resolve(&self, path: &Path) -> Option<PathBuf> {
+        self.root.resolve(path).filter(|_| path.is_absolute())
     }
 
     /// `file` is free of symlinks.
@@ -110,7 +59,7 @@ impl Source {
         if let Some(needs) = self.known.get(file) {
             return Ok(needs.clone());
         }
-        let path = under(&self.root, file);
+        let path = self.root.on_host(file);
         if !path.is_file() {
             return Err(Error::new("it is not a file"));
         }
@@ -172,6 +121,22 @@ impl Source {
             file,
         })
     }
+}
+
+/// The folders that an `ld.so.conf` lists.
+fn configured(root: &View, file: &Path, depth: u8) -> Vec<PathBuf> {
+    let text = root.text(file).filter(|_| depth < 3).unwrap_or_default();
+    let folders = |line: &str| match line.strip_prefix("include") {
+        Some(pattern) => {
+            let files = root.matching(file.with_file_name("").join(pattern.trim()));
+            let listed = files.iter().map(|file| configured(root, file, depth + 1));
+            listed.flatten().collect()
+        }
+        None => vec![PathBuf::from(line)],
+    };
+    let lines = text.lines().filter_map(|line| line.split('#').next());
+    let lines = lines.map(str::trim).filter(|line| !line.is_empty());
+    lines.take(100).flat_map(folders).collect()
 }
 
 fn own_folders(needs: &Needs, origin: &Path) -> Vec<PathBuf> {

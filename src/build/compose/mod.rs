@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::stage::{FOLDER, ROOT};
 use super::{Builder, Built, Product, Stage, hash, tree};
 use crate::error::{Context, Error, Result};
+use crate::image::View;
 use crate::origin::Origin;
 use crate::policy::DEFAULT_PATH;
 use crate::store::{self, Kind};
@@ -53,11 +54,9 @@ pub fn find_program(stage: &Stage, name: &str) -> Option<PathBuf> {
     let Some(root) = stage.base.root.tree() else {
         return crate::host_programs::find(name);
     };
+    let root = View::new(root);
     let is_program = |path: &PathBuf| {
-        let route = symlinks::follow_in(root, path)
-            .ok()
-            .filter(|route| route.exists);
-        let meta = route.and_then(|route| under(root, &route.end).metadata().ok());
+        let meta = root.metadata(path);
         meta.is_some_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
     };
     let folders = std::env::split_paths(stage.env("PATH").unwrap_or(DEFAULT_PATH.as_ref()));
@@ -147,8 +146,7 @@ fn make(main: &Stage, supplies: &[Supply], entry: &Path) -> Result<()> {
 
 fn bundle(supply: &Supply, tools: &Path) -> Result<Bundle> {
     let (from, name) = (supply.from, &supply.members[0].name);
-    let root = from.base.root.tree().unwrap_or("/".as_ref());
-    let source = Source::new(root, from.env("LD_LIBRARY_PATH"));
+    let source = Source::new(from.view(), from.env("LD_LIBRARY_PATH"));
     tree::create_folder(&tools.join(name))?;
     let mut bundle = Bundle::new(source, tools.join(name), Path::new(TOOLS).join(name));
     for member in supply.members {

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use crate::error::{Error, Result};
+use crate::image::View;
 use crate::plan::User;
-use crate::{small_file, symlinks};
 
 pub struct Account {
     pub user: User,
@@ -30,16 +30,12 @@ pub fn find(root: &Path, spec: &str) -> Result<Account> {
 
 /// The id, and the fields of its line. A number needs no line, and nor does root.
 fn look_up(root: &Path, table: &str, kind: &str, name: &str) -> Result<(u32, Vec<String>)> {
-    let route = symlinks::follow_in(root, table.as_ref())
-        .ok()
-        .filter(|route| route.exists);
-    let bytes = route.and_then(|route| small_file::read(&symlinks::under(root, &route.end)));
-    let bytes = bytes.unwrap_or_default();
+    let text = View::new(root).text(table).unwrap_or_default();
     let number = name
         .parse()
         .ok()
         .or(["", "root"].contains(&name).then_some(0));
-    let entry = String::from_utf8_lossy(&bytes).lines().find_map(|line| {
+    let entry = text.lines().find_map(|line| {
         let fields: Vec<String> = line.split(':').map(String::from).collect();
         let id = fields.get(2)?.parse().ok()?;
         number

@@ -12,6 +12,7 @@ use super::state::Snapshot;
 use crate::build::stage::ROOT;
 use crate::build::tree;
 use crate::error::{Context, Error, Result};
+use crate::image::View;
 use crate::symlinks;
 
 pub struct Destination {
@@ -50,8 +51,8 @@ impl Destination {
     }
 
     pub fn has_folder(&self, path: &Path) -> bool {
-        symlinks::follow_in(&self.root, path)
-            .is_ok_and(|route| route.exists && symlinks::under(&self.root, &route.end).is_dir())
+        let meta = View::new(&self.root).metadata(path);
+        meta.is_some_and(|meta| meta.is_dir())
     }
 
     /// Makes the folder that `path` leads to, and gives its place on the host, free of symlinks.

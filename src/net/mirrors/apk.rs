@@ -1,16 +1,17 @@
 //! The mirror in an Alpine host's `/etc/apk/repositories`.
 
-use super::{Findings, Mirrors, Tree, User, web_address};
+use super::{Findings, Mirrors, User, web_address};
 use crate::error::Result;
+use crate::image::View;
 
 const REPOSITORIES: &str = "/etc/apk/repositories";
 
 /// The image keeps its own branch and repositories, and takes them from the user's mirror.
-pub fn find(user: &User, image: &Tree, found: &mut Findings) -> Result<()> {
+pub fn find(user: &User, image: &View, found: &mut Findings) -> Result<()> {
     let own = user.system.text(REPOSITORIES).unwrap_or_default();
     let (Some(mirror), Some(file)) = (
         addresses(&own).find_map(mirror_of),
-        image.resolve(REPOSITORIES.as_ref()),
+        image.resolve(REPOSITORIES),
     ) else {
         return Ok(());
     };
@@ -28,7 +29,7 @@ pub fn find(user: &User, image: &Tree, found: &mut Findings) -> Result<()> {
     Ok(())
 }
 
-pub fn addresses_in(image: &Tree, mirrors: &Mirrors) -> Vec<String> {
+pub fn addresses_in(image: &View, mirrors: &Mirrors) -> Vec<String> {
     let text = mirrors.text_of(image, REPOSITORIES.as_ref());
     addresses(&text.unwrap_or_default())
         .map(str::to_owned)

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::{Findings, Mirrors, Tree, User, netrc, unquoted, web_address};
+use super::{Findings, Mirrors, User, netrc, unquoted, web_address};
 use crate::error::Result;
+use crate::image::View;
 
 /// The two parts of a distribution that are often served from different places.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,7 +27,7 @@ struct Release {
     codename: String,
 }
 
-pub fn find(user: &User, image: &Tree, found: &mut Findings) -> Result<()> {
+pub fn find(user: &User, image: &View, found: &mut Findings) -> Result<()> {
     proxy(user, found)?;
     let (own, wanted) = (Release::of(&user.system), Release::of(image));
     if own.id != wanted.id {
@@ -72,7 +73,7 @@ pub fn find(user: &User, image: &Tree, found: &mut Findings) -> Result<()> {
 }
 
 /// Of all the sources that apt is going to have in the sandbox.
-pub fn addresses(image: &Tree, mirrors: &Mirrors) -> Vec<String> {
+pub fn addresses(image: &View, mirrors: &Mirrors) -> Vec<String> {
     let texts = lists(image)
         .into_iter()
         .filter_map(|(file, _)| mirrors.text_of(image, &file));
@@ -115,8 +116,8 @@ fn proxy(user: &User, found: &mut Findings) -> Result<()> {
 }
 
 impl Release {
-    fn of(tree: &Tree) -> Self {
-        let text = tree.text("/etc/os-release").unwrap_or_default();
+    fn of(root: &View) -> Self {
+        let text = root.text("/etc/os-release").unwrap_or_default();
         let field = |name| {
             let value = text.lines().find_map(|line| line.strip_prefix(name));
             unquoted(value.unwrap_or_default().trim()).to_owned()
@@ -152,26 +153,26 @@ impl Source<'_> {
     }
 }
 
-fn with_parts(tree: &Tree, file: &str) -> impl Iterator<Item = PathBuf> {
-    std::iter::once(file.into()).chain(tree.list(format!("{file}.d")))
+fn with_parts(root: &View, file: &str) -> impl Iterator<Item = PathBuf> {
+    std::iter::once(file.into()).chain(root.list(format!("{file}.d")))
 }
 
-fn lists(tree: &Tree) -> Vec<(PathBuf, String)> {
-    with_parts(tree, "/etc/apt/sources.list")
+fn lists(root: &View) -> Vec<(PathBuf, String)> {
+    with_parts(root, "/etc/apt/sources.list")
         .filter(|file| {
             file.extension()
                 .is_some_and(|e| e == "list" || e == "sources")
         })
-        .filter_map(|file| Some((file.clone(), tree.text(file)?)))
+        .filter_map(|file| Some((file.clone(), root.text(file)?)))
         .collect()
 }
 
 /// Cloud machines keep their addresses in a file, which `mirror+file:` names.
-fn unlisted(tree: &Tree, uri: &str) -> Vec<String> {
+fn unlisted(root: &View, uri: &str) -> Vec<String> {
     let Some(file) = uri.strip_prefix("mirror+file:") else {
         return vec![uri.to_owned()];
     };
-    let text = tree.text(file).unwrap_or_default();
+    let text = root.text(file).unwrap_or_default();
     let first_words = text.lines().filter_map(|l| l.split_whitespace().next());
     first_words.map(str::to_owned).collect()
 }

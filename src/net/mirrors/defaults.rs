@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use url::Url;
 
-use super::{Mirrors, Tree, User, apk, apt};
+use super::{Mirrors, User, apk, apt};
 use crate::config::spec::Provider;
+use crate::image::View;
 
 /// Within `site-packages`. It names the index and the host of the files.
 const PIP_INDEX: &str = "pip/_internal/models/index.py";
@@ -31,7 +32,7 @@ impl User {
         root: &Path,
         prefixes: &[PathBuf],
     ) -> Defaults {
-        let image = Tree(root.to_owned());
+        let image = View::new(root);
         let built_in = match manager {
             Provider::Pip => of_pip,
             Provider::Npm => of_npm,
@@ -68,18 +69,18 @@ fn listed(addresses: Vec<String>) -> Defaults {
     }
 }
 
-fn of_pip(tree: &Tree, prefix: &Path) -> Option<Vec<Url>> {
+fn of_pip(root: &View, prefix: &Path) -> Option<Vec<Url>> {
     let is_python = |folder: &PathBuf| {
         folder
             .file_name()
             .is_some_and(|name| name.as_encoded_bytes().starts_with(b"python3"))
     };
-    let pythons = tree.list(prefix.join("lib")).into_iter().filter(is_python);
+    let pythons = root.list(prefix.join("lib")).into_iter().filter(is_python);
     let folders =
         pythons.flat_map(|python| ["dist-packages", "site-packages"].map(|f| python.join(f)));
     let text = folders
         .into_iter()
-        .find_map(|folder| tree.text(folder.join(PIP_INDEX)))?;
+        .find_map(|folder| root.text(folder.join(PIP_INDEX)))?;
     let (_, call) = text.split_once("\nPyPI = PackageIndex(")?;
     let mut arguments = strings(call.split(')').next()?);
     let index = Url::parse(arguments.next()?).ok()?;
@@ -87,10 +88,10 @@ fn of_pip(tree: &Tree, prefix: &Path) -> Option<Vec<Url>> {
     Some(vec![index, files])
 }
 
-fn of_npm(tree: &Tree, prefix: &Path) -> Option<Vec<Url>> {
+fn of_npm(root: &View, prefix: &Path) -> Option<Vec<Url>> {
     let text = NPM_OPTIONS
         .iter()
-        .find_map(|file| tree.text(prefix.join(file)))?;
+        .find_map(|file| root.text(prefix.join(file)))?;
     let (_, rest) = text.split_once(" registry:")?;
     Some(vec![Url::parse(strings(rest).next()?).ok()?])
 }
@@ -119,7 +120,7 @@ mod tests {
             let options =
                 "module.exports = {\n  method: 'GET',\n  registry: 'https://npm.example/',\n}";
             std::fs::write(folder.join("default-opts.js"), options).unwrap();
-            let found = of_npm(&Tree(root.path().into()), prefix.as_ref()).unwrap();
+            let found = of_npm(&View::new(root.path()), prefix.as_ref()).unwrap();
             assert_eq!(found, [Url::parse("https://npm.example/").unwrap()]);
         }
     }

@@ -22,7 +22,7 @@ pub use defaults::Defaults;
 
 use crate::config::spec::Provider;
 use crate::error::{Context, Error, Result};
-use crate::{small_file, symlinks};
+use crate::image::View;
 
 /// Inside the sandbox, for the files that have no place of their own.
 const FOLDER: &str = "/boks/mirrors";
@@ -46,7 +46,7 @@ impl Credentials {
 /// Where the user's settings are found.
 #[derive(Clone, Debug)]
 pub struct User {
-    system: Tree,
+    system: View,
     home: Option<PathBuf>,
     variables: BTreeMap<String, String>,
 }
@@ -74,7 +74,7 @@ impl User {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         };
         Self {
-            system: Tree("/".into()),
+            system: View::new("/"),
             home: home.map(Path::to_owned),
             variables: env::vars_os().filter_map(text).collect(),
         }
@@ -91,7 +91,7 @@ impl User {
             mirrors: Mirrors::default(),
             credentials,
         };
-        let image = Tree(root.to_owned());
+        let image = View::new(root);
         match manager {
             Provider::Pip => pip::find(self, &mut found),
             Provider::Npm => npm::find(self, &mut found),
@@ -128,42 +128,12 @@ impl User {
 
 impl Mirrors {
     /// A file of the image, as the sandbox is going to have it.
-    fn text_of(&self, image: &Tree, file: &Path) -> Option<String> {
+    fn text_of(&self, image: &View, file: &Path) -> Option<String> {
         let file = image.resolve(file)?;
         match self.files.iter().find(|(path, _)| *path == file) {
             Some((_, content)) => Some(String::from_utf8_lossy(content).into()),
             None => image.text(file),
         }
-    }
-}
-
-/// A root folder, whose symlinks lead nowhere outside it.
-#[derive(Clone, Debug)]
-struct Tree(PathBuf);
-
-impl Tree {
-    /// The path within the tree, free of symlinks.
-    fn resolve(&self, path: &Path) -> Option<PathBuf> {
-        let route = symlinks::follow_in(&self.0, path).ok()?;
-        route.exists.then_some(route.end)
-    }
-
-    fn text(&self, path: impl AsRef<Path>) -> Option<String> {
-        let file = symlinks::under(&self.0, &self.resolve(path.as_ref())?);
-        let bytes = small_file::read(&file)?;
-        let text = String::from_utf8_lossy(&bytes);
-        Some(text.trim_start_matches('\u{feff}').to_owned())
-    }
-
-    /// In order of name.
-    fn list(&self, folder: impl AsRef<Path>) -> Vec<PathBuf> {
-        let folder = folder.as_ref();
-        let entries = self.resolve(folder);
-        let entries = entries.and_then(|end| symlinks::under(&self.0, &end).read_dir().ok());
-        let entries = entries.into_iter().flatten().flatten();
-        let mut paths: Vec<_> = entries.map(|e| folder.join(e.file_name())).collect();
-        paths.sort();
-        paths
     }
 }
 

@@ -78,7 +78,7 @@ fn files(user: &User) -> Vec<PathBuf> {
     let shared = shared.split(':').filter_map(|folder| user.path(folder));
     let mut files: Vec<_> = shared.map(|folder| folder.join("pip/pip.conf")).collect();
     files.push("/etc/pip.conf".into());
-    match named.and_then(|file| user.system.resolve(&user.path(file)?)) {
+    match named.and_then(|file| user.system.resolve(user.path(file)?)) {
         Some(file) => files.push(file),
         None => {
             files.extend(user.in_home(".pip/pip.conf"));

@@ -38,7 +38,7 @@ fn find(
     let results = saves.map(|save| {
         let system = tree(own, save);
         let user = User {
-            system: Tree(system.path().into()),
+            system: View::new(system.path()),
             home: Some("/home/u".into()),
             variables: env.iter().map(|&(n, v)| (n.into(), v.into())).collect(),
         };
