@@ -152,6 +152,17 @@ impl Fixture {
         command
     }
 
+    pub fn pull_command(&self, reference: &str) -> Command {
+        self.boks(["--pull", "--image", reference])
+    }
+
+    /// Pulls an image, and gives its root.
+    #[track_caller]
+    pub fn pull(&self, reference: &str) -> PathBuf {
+        self.pull_command(reference).run().ok();
+        self.stored_root(reference)
+    }
+
     /// A script for the host's `sh`, outside the sandbox.
     pub fn sh(&self, script: &str) -> Command {
         let mut command = self.command("/bin/sh");
@@ -220,7 +231,7 @@ impl Fixture {
     pub fn probe_image(&self) -> &str {
         self.probe_image.get_or_init(|| {
             let image = super::oci::Image::probe().layout(self, "probe-image");
-            self.boks(["--pull", "--image", &image]).run().ok();
+            self.pull_command(&image).run().ok();
             image
         })
     }

@@ -1,37 +1,20 @@
 //! Recorded versions, with the real package managers and a repository that the test publishes to.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::path::PathBuf;
 
 use super::{account, sh};
 use crate::support::Fixture;
-use crate::support::registry::index;
+use crate::support::registry::{Response, Server, index};
 
-/// Serves `folder` on loopback, and gives its address.
-fn serve(folder: PathBuf) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let request: Vec<_> = head[0].split(' ').collect();
-            let body = std::fs::read(folder.join(request[1].trim_matches('/')));
-            let status = if body.is_ok() {
-                "200 OK"
-            } else {
-                "404 Not Found"
-            };
-            let body = body.unwrap_or_default();
-            let length = body.len();
-            let fields =
-                format!("Content-Type: text/html\r\nContent-Length: {length}\r\nConnection: close");
-            let _ = write!(stream, "HTTP/1.1 {status}\r\n{fields}\r\n\r\n");
-            let _ = stream.write_all(if request[0] == "HEAD" { &[] } else { &body });
-        }
-    });
-    address
+fn serve(folder: PathBuf) -> Server {
+    Server::start(
+        move |request| match std::fs::read(folder.join(request.path.trim_matches('/'))) {
+            Ok(body) => Response::new(200)
+                .header("Content-Type", "text/html")
+                .body(body),
+            Err(_) => Response::new(404),
+        },
+    )
 }
 
 const PUBLISH_WHEEL: &str = r#"
@@ -78,12 +61,14 @@ struct Publisher {
     fixture: Fixture,
     tool: &'static str,
     address: String,
+    _server: Server,
 }
 
 impl Publisher {
     fn new(tool: &'static str, script: &str) -> Self {
         let fixture = account();
-        let address = serve(fixture.mkdir("../repository"));
+        let server = serve(fixture.mkdir("../repository"));
+        let address = format!("http://{}", server.host());
         fixture.write("../repository/publish", script);
         fixture.write(
             "../.config/pip/pip.conf",
@@ -95,6 +80,7 @@ impl Publisher {
             fixture,
             tool,
             address,
+            _server: server,
         }
     }
 

@@ -107,7 +107,7 @@ fn a_private_ca_and_a_password_are_both_needed() {
     let auth = "auth: { htpasswd: { realm: private, path: passwords } }";
     let registry = Secured::start(&fixture, "signed.pem", auth);
     let reference = registry.push(&fixture);
-    let pull = || pull_command(&fixture, &reference);
+    let pull = || fixture.pull_command(&reference);
 
     let untrusted = ["certificate", "SSL_CERT_FILE"];
     pull().run().fails(125, &untrusted);
@@ -139,7 +139,7 @@ fn a_self_signed_certificate_must_be_trusted_current_and_for_this_host() {
         ("misnamed.pem", "misnamed.pem", Some("not valid for name")),
     ] {
         let registry = Secured::start(&fixture, served, "");
-        let mut pull = pull_command(&fixture, &registry.push(&fixture));
+        let mut pull = fixture.pull_command(&registry.push(&fixture));
         let outcome = pull.env("SSL_CERT_FILE", trusted).run();
         match refusal {
             None => drop(outcome.ok()),
@@ -177,14 +177,14 @@ fn a_password_buys_a_token_unless_that_is_a_step_down_from_tls() {
     let reference = registry.push(&fixture);
     log_in(&fixture, &registry.host, ".docker/config.json");
     service.take_requests();
-    let mut pull = pull_command(&fixture, &reference);
+    let mut pull = fixture.pull_command(&reference);
     pull.env("SSL_CERT_FILE", "ca.pem");
     pull.run().fails(125, &["is not HTTPS"]);
     assert!(service.take_requests().is_empty());
 
     let registry = Secured::start(&fixture, "", &auth);
     log_in(&fixture, &registry.host, ".docker/config.json");
-    super::pull(&fixture, &registry.push(&fixture));
+    fixture.pull(&registry.push(&fixture));
     let request = service.take_requests().pop().unwrap();
     assert_eq!(
         request.path,

@@ -39,7 +39,7 @@ fn by_umoci(fixture: &Fixture, layout: &str) -> BTreeMap<PathBuf, String> {
 
 #[track_caller]
 fn assert_same(fixture: &Fixture, reference: &str, expected: &BTreeMap<PathBuf, String>) {
-    let found = describe(&pull(fixture, reference));
+    let found = describe(&fixture.pull(reference));
     let is_added = |path: &Path| {
         !expected.contains_key(path) && MOUNT_POINTS.contains(&path.to_str().unwrap())
     };
@@ -145,7 +145,9 @@ fn a_sparse_file_in_gnu_tars_own_format() {
     prepare(&fixture.work, script);
     let tar = fs::read(fixture.work.join("layer.tar")).unwrap();
     let image = crate::support::oci::Image::scratch().blob(&tar, tar.clone());
-    let file = pull(&fixture, &image.layout(&fixture, "image")).join("sparse");
+    let file = fixture
+        .pull(&image.layout(&fixture, "image"))
+        .join("sparse");
     assert!(fs::read(&file).unwrap() == fs::read(fixture.work.join("sparse")).unwrap());
     assert!(file.metadata().unwrap().blocks() * 512 < 10 << 20);
 }

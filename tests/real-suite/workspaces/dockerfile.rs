@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -114,14 +113,6 @@ fn describe(root: &Path) -> BTreeMap<PathBuf, String> {
     files.into_iter().map(line).collect()
 }
 
-/// Runs a script as whoever runs the tests.
-#[track_caller]
-fn bash(folder: &Path, script: &str) -> String {
-    let mut shell = Command::new("bash");
-    shell.args(["-euo", "pipefail", "-c", script]);
-    shell.current_dir(folder).run().ok()
-}
-
 /// An image's config, in the form of `status --json`.
 fn config_of(mut config: Value) -> Value {
     let labels = config["Labels"].as_object_mut().unwrap();
@@ -149,7 +140,7 @@ fn the_same_files_and_config_as_buildah() {
     let server = Server::start(|_| Response::new(200).body("from afar"));
     let base = real::reference("debian:latest");
     project.write("Dockerfile", DOCKERFILE.replace("SERVER", &server.host()));
-    bash(&project.work, CONTEXT);
+    real::prepare(&project.work, CONTEXT);
     project.own(&project.work);
 
     let targets = [
@@ -170,7 +161,7 @@ fn the_same_files_and_config_as_buildah() {
             real::reference(&format!("dockerfile:{name}"))
         );
     }
-    bash(&project.work, &script);
+    real::prepare(&project.work, &script);
 
     for (name, _, key) in targets {
         project.define(&format!(
@@ -183,8 +174,7 @@ fn the_same_files_and_config_as_buildah() {
         let ours = describe(status["image_root"].as_str().unwrap().as_ref());
 
         let reference = real::reference(&format!("dockerfile:{name}"));
-        project.boks(["--pull", "--image", &reference]).run().ok();
-        let theirs = describe(&project.stored_root(&reference));
+        let theirs = describe(&project.pull(&reference));
         assert!(theirs.len() > 3000 && theirs.contains_key(Path::new("home/app/who")));
         let paths: BTreeSet<_> = ours.keys().chain(theirs.keys()).collect();
         let both = paths
@@ -195,7 +185,7 @@ fn the_same_files_and_config_as_buildah() {
 
         let inspect =
             format!("skopeo inspect --tls-verify=false --config --raw docker://{reference}");
-        let image: Value = serde_json::from_str(&bash(&project.work, &inspect)).unwrap();
+        let image: Value = serde_json::from_str(&real::prepare(&project.work, &inspect)).unwrap();
         let (mut ours, mut theirs) = (
             status["image_config"].take(),
             config_of(image["config"].clone()),

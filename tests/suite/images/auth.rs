@@ -1,6 +1,5 @@
 //! Logging in, and keeping the login from everyone else.
 
-use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use serde_json::{Value, json};
@@ -55,15 +54,9 @@ fn docker_config(fixture: &Fixture, config: &Value) {
     fixture.write(fixture.home.join(".docker/config.json"), config.to_string());
 }
 
-/// Written by a child process, so that no other test's fork holds it open for writing.
 fn helper(fixture: &Fixture, name: &str, script: &str) {
     let file = fixture.bin.join(format!("docker-credential-{name}"));
-    fixture
-        .command("tee")
-        .arg(&file)
-        .feed(format!("#!/bin/sh\n{script}\n"))
-        .ok();
-    fs::set_permissions(file, fs::Permissions::from_mode(0o755)).unwrap();
+    fixture.script(file, format!("#!/bin/sh\n{script}\n"));
 }
 
 fn authorizations(requests: &[Request]) -> Vec<&str> {
@@ -78,7 +71,7 @@ fn an_anonymous_token_is_fetched_once_from_where_the_challenge_says() {
     for field in ["token", "access_token"] {
         let (fixture, registry) = (Fixture::new(), Registry::start());
         let service = token_service(&registry, field, |_| true);
-        pull(&fixture, &registry.push("a/b:1", &tiny("1")));
+        fixture.pull(&registry.push("a/b:1", &tiny("1")));
         let paths: Vec<_> = service
             .take_requests()
             .into_iter()
@@ -102,7 +95,7 @@ fn each_scope_of_a_challenge_is_asked_for() {
         "Bearer not.a+jwt",
         bearer(&service) + ",scope=\"a b\"",
     );
-    pull(&fixture, &registry.push("tool:1", &tiny("1")));
+    fixture.pull(&registry.push("tool:1", &tiny("1")));
 }
 
 #[test]
@@ -121,7 +114,7 @@ fn an_expired_token_is_renewed_once() {
         }
     });
     let reference = registry.push("tool:1", &tiny("1"));
-    pull(&fixture, &reference);
+    fixture.pull(&reference);
     assert_eq!(service.take_requests().len(), 2);
     refuse(&fixture, &reference, &["401", "docker login"]);
     assert_eq!(service.take_requests().len(), 1);
@@ -154,7 +147,7 @@ fn a_password_or_an_identity_token_buys_a_token() {
         (json!({ "credsStore": "oauth" }), "POST"),
     ] {
         docker_config(&fixture, &config);
-        pull(&fixture, &reference);
+        fixture.pull(&reference);
         assert_eq!(service.take_requests().pop().unwrap().method, method);
     }
     assert!(!authorizations(&registry.take_requests()).contains(&BASIC));
@@ -190,7 +183,7 @@ fn logins_are_found_in_dockers_and_podmans_files() {
             json!({ "auths": auths }).to_string(),
         );
         let variable = variable.map(|(name, path)| (name, fixture.home.join(path)));
-        pull_command(&fixture, &reference).envs(variable).run().ok();
+        fixture.pull_command(&reference).envs(variable).run().ok();
         fs::remove_file(file).unwrap();
         refuse(&fixture, &reference, &["401"]);
     }
@@ -225,7 +218,7 @@ fn a_registrys_helper_beats_the_general_one_which_beats_the_file() {
         json!({ "credsStore": "empty", "auths": { &host: { "auth": PAIR } } }),
     ] {
         docker_config(&fixture, &config);
-        pull(&fixture, &reference);
+        fixture.pull(&reference);
     }
     docker_config(&fixture, &json!({ "credsStore": "wrong" }));
     refuse(&fixture, &reference, &["401", "renew your login"]);
@@ -253,7 +246,7 @@ fn no_trouble_with_a_login_stops_a_public_pull() {
     );
     for name in ["absent", "hanging", "mute", "expired"] {
         docker_config(&fixture, &json!({ "credsStore": name }));
-        pull(&fixture, &reference);
+        fixture.pull(&reference);
     }
 }
 
@@ -299,7 +292,8 @@ fn a_redirect_carries_no_login_and_its_signature_is_never_shown() {
     let thief = Server::start(|_| Response::new(200));
     let challenge = bearer(&thief);
     cdn.intercept(move |_, _| Response::new(401).header("WWW-Authenticate", &*challenge));
-    let outcome = pull_command(&fixture, &reference)
+    let outcome = fixture
+        .pull_command(&reference)
         .arg("-v")
         .run()
         .fails(125, &["401"]);
@@ -311,7 +305,7 @@ fn a_redirect_carries_no_login_and_its_signature_is_never_shown() {
             None => answer,
         },
     );
-    pull(&fixture, &reference);
+    fixture.pull(&reference);
     let seen = cdn.take_requests();
     assert_eq!((seen.len(), authorizations(&seen)), (5, vec![]));
 }
@@ -330,7 +324,7 @@ fn a_mirror_gets_its_own_login_and_never_the_registrys() {
             &fixture,
             &json!({ "auths": { known.host(): { "auth": PAIR } } }),
         );
-        pull(&fixture, &reference);
+        fixture.pull(&reference);
         assert!(authorizations(&known.take_requests()).contains(&BASIC));
         assert_eq!(authorizations(&other.take_requests()), [""; 0]);
     }

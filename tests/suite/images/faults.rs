@@ -44,7 +44,7 @@ fn passing_failures_are_retried_a_few_times() {
         1 | 3 => Response::new(503),
         _ => answer,
     });
-    let outcome = pull_command(&fixture, &reference).arg("-v").run();
+    let outcome = fixture.pull_command(&reference).arg("-v").run();
     assert!(
         outcome.status.success() && outcome.stderr.contains("again in 1s"),
         "{outcome:?}"
@@ -62,7 +62,7 @@ fn passing_failures_are_retried_a_few_times() {
 fn a_broken_download_resumes_where_it_stopped() {
     let (fixture, registry, (image, layer)) = (Fixture::new(), Registry::start(), large());
     registry.intercept(|_, answer| answer.delivered(Body::CutAt(110_000)));
-    let root = pull(&fixture, &registry.push("tool:1", &image));
+    let root = fixture.pull(&registry.push("tool:1", &image));
     assert!(fs::read(root.join("data")).unwrap() == noise(300_000));
     let requests = registry.take_requests();
     let requests = requests
@@ -88,7 +88,7 @@ fn a_server_that_ignores_the_range_is_read_from_the_start() {
         Some(_) => Response::new(200).body(whole.clone()),
         None => answer.delivered(Body::CutAt(100_000)),
     });
-    assert!(fs::read(pull(&fixture, &reference).join("data")).unwrap() == noise(300_000));
+    assert!(fs::read(fixture.pull(&reference).join("data")).unwrap() == noise(300_000));
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn mirrors_are_tried_in_order_and_then_the_registry() {
         "[registries.\"{}\"]\nmirrors = {mirrors:?}",
         upstream.host()
     ));
-    assert_eq!(text(&pull(&fixture, &reference), "version"), "1");
+    assert_eq!(text(&fixture.pull(&reference), "version"), "1");
     assert!(
         upstream
             .take_requests()
@@ -117,7 +117,7 @@ fn mirrors_are_tried_in_order_and_then_the_registry() {
 
     fixture.boks(["--prune", "0s"]).run().ok();
     good.push("cache/tool:1", &image);
-    pull(&fixture, &reference);
+    fixture.pull(&reference);
     assert!(upstream.take_requests().is_empty());
     refuse(
         &fixture,
@@ -135,7 +135,8 @@ fn a_short_name_is_fetched_from_docker_hubs_mirror() {
         mirror.host()
     ));
     // Should the mirror fail, the proxy keeps this test on loopback.
-    pull_command(&fixture, "tool")
+    fixture
+        .pull_command("tool")
         .env("HTTPS_PROXY", format!("http://{}", closed_port()))
         .run()
         .ok();
@@ -151,7 +152,7 @@ fn other_hosts_go_through_the_proxy_and_use_plain_http_only_if_insecure() {
     let direct = proxy.push("tool:1", &tiny("1"));
     let through = |reference, proxy: &str| {
         let variables = ["HTTPS_PROXY", "http_proxy"].map(|name| (name, format!("http://{proxy}")));
-        pull_command(&fixture, reference).envs(variables).run()
+        fixture.pull_command(reference).envs(variables).run()
     };
     through("registry.test/tool:1", &proxy.host())
         .fails(125, &["cannot reach https://registry.test"]);
@@ -175,7 +176,8 @@ fn other_hosts_go_through_the_proxy_and_use_plain_http_only_if_insecure() {
 fn plain_http_needs_no_ca_bundle() {
     let (fixture, registry) = (Fixture::new(), Registry::start());
     let nowhere = [("SSL_CERT_FILE", "/absent"), ("SSL_CERT_DIR", "/absent")];
-    pull_command(&fixture, &registry.push("tool:1", &tiny("1")))
+    fixture
+        .pull_command(&registry.push("tool:1", &tiny("1")))
         .envs(nowhere)
         .run()
         .ok();

@@ -27,7 +27,7 @@ fn every_member_and_frame_is_decoded_whatever_the_media_type_says() {
         [skippable.clone(), zstd(head), zstd(tail), skippable].concat(),
     ];
     for blob in blobs {
-        let root = pull(&fixture, &reference(&fixture, &tar, blob));
+        let root = fixture.pull(&reference(&fixture, &tar, blob));
         assert_eq!([text(&root, "first"), text(&root, "last")], ["1", "2"]);
     }
     refuse(
@@ -43,16 +43,16 @@ fn a_tar_may_lack_its_trailer_or_padding_but_not_its_data() {
     let cut = |length: usize| reference(&fixture, &tar[..length], gzip(&tar[..length]));
     let data_end = 3 * 512 + 1;
     for length in [data_end, data_end + 100, 4 * 512, 5 * 512] {
-        assert_eq!(text(&pull(&fixture, &cut(length)), "last"), "2");
+        assert_eq!(text(&fixture.pull(&cut(length)), "last"), "2");
     }
-    pull(&fixture, &cut(0));
+    fixture.pull(&cut(0));
     refuse(&fixture, &cut(data_end - 1), &["\"last\"", "ends within"]);
     refuse(&fixture, &cut(2 * 512 + 200), &["layer"]);
 
     let padded = [tar, vec![0; 1 << 20]].concat();
     assert_eq!(
         text(
-            &pull(&fixture, &reference(&fixture, &padded, gzip(&padded))),
+            &fixture.pull(&reference(&fixture, &padded, gzip(&padded))),
             "last"
         ),
         "2"

@@ -16,7 +16,7 @@ impl Stored {
         let (fixture, registry) = (Fixture::new(), Registry::start());
         fixture.config(format!("[global]\nfreshness = {freshness:?}"));
         let reference = registry.push("tool:1", &runnable("old"));
-        pull(&fixture, &reference);
+        fixture.pull(&reference);
         registry.take_requests();
         Self {
             fixture,
@@ -117,7 +117,7 @@ fn offline_runs_what_is_stored_and_refuses_the_rest() {
         "old"
     );
     offline(version_command(&stored.fixture, &other)).fails(125, &["--offline", "--pull"]);
-    offline(pull_command(&stored.fixture, &stored.reference)).fails(125, &["--offline"]);
+    offline(stored.fixture.pull_command(&stored.reference)).fails(125, &["--offline"]);
     let local = runnable("local").layout(&stored.fixture, "image");
     assert_eq!(
         offline(version_command(&stored.fixture, &local)).ok(),

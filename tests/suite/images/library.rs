@@ -6,9 +6,9 @@ use boks::config::images::Settings;
 use boks::image::{self, Reference};
 use boks::store::{About, Key, Kind, Lease, Store};
 
-use crate::support::Fixture;
 use crate::support::oci::{Image, Layer};
 use crate::support::registry::Registry;
+use crate::support::{Fixture, eventually};
 
 #[test]
 fn every_source_gives_the_root_and_the_config() {
@@ -70,7 +70,10 @@ fn an_entry_in_use_keeps_its_whole_chain_whatever_the_names() {
 
     drop(in_use);
     // Until it executes its program, another test's child shares the descriptor of the lease.
-    super::eventually(|| store.clear(&[Kind::Step]).unwrap().spared.is_empty());
+    eventually("no step is in use", || {
+        let cleared = store.clear(&[Kind::Step]).unwrap();
+        cleared.spared.is_empty().then_some(())
+    });
     assert!(store.list(Kind::Step).is_empty());
     assert_eq!(store.list(Kind::Image).len(), 1);
 }

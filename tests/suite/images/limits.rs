@@ -92,7 +92,7 @@ fn the_unpacked_size_counts_every_layer_hole_and_trailer() {
         &["max_image_size"],
     );
     fixture.config("[global]\nmax_image_size = \"2 MiB\"");
-    pull(&fixture, &images[0].layout(&fixture, "image"));
+    fixture.pull(&images[0].layout(&fixture, "image"));
 }
 
 #[test]

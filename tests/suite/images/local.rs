@@ -53,7 +53,7 @@ fn a_layout_with_several_images_needs_a_tag_or_a_digest() {
     );
     let layout = format!("oci:{}", index.parent().unwrap().display());
     refuse(&fixture, &layout, &["example.org/tool:two one"]);
-    let version = |suffix: &str| text(&pull(&fixture, &format!("{layout}:{suffix}")), "version");
+    let version = |suffix: &str| text(&fixture.pull(&format!("{layout}:{suffix}")), "version");
     assert_eq!([version("one"), version(&tiny("one").digest())], ["one"; 2]);
     assert_eq!(
         [version("two"), version("example.org/tool:two")],
@@ -69,7 +69,7 @@ fn a_layout_with_several_images_needs_a_tag_or_a_digest() {
     };
     forget_name(0);
     assert_eq!(
-        text(&pull(&fixture, &layout), "version"),
+        text(&fixture.pull(&layout), "version"),
         "example.org/tool:two"
     );
     forget_name(1);
@@ -96,10 +96,7 @@ fn the_wrong_kind_of_file_is_named_as_such() {
     );
     let docker = image.docker_archive(&fixture, "docker.tar");
     refuse(&fixture, &format!("{docker}:other"), &["example:latest"]);
-    pull(
-        &fixture,
-        &format!("{docker}:docker.io/library/example:latest"),
-    );
+    fixture.pull(&format!("{docker}:docker.io/library/example:latest"));
 
     fixture.write("packed.tgz", crate::support::oci::gzip(&noise(2000)));
     refuse(

@@ -50,7 +50,7 @@ fn an_index_gives_this_machines_image_or_lists_what_it_has() {
         entry(&registry, &flat, ""),
     ]);
     for (tag, document) in [("tool:flat", &flat), ("tool:nested", &nested)] {
-        let root = pull(&fixture, &registry.push_document(tag, document));
+        let root = fixture.pull(&registry.push_document(tag, document));
         assert_eq!(text(&root, "version"), native);
     }
 
@@ -77,7 +77,7 @@ fn dockers_formats_are_asked_for_and_read() {
         &format!("linux/{ARCHITECTURE}"),
     )]);
     list["mediaType"] = list_type.clone().into();
-    let root = pull(&fixture, &registry.push_document("tool:docker", &list));
+    let root = fixture.pull(&registry.push_document("tool:docker", &list));
     assert_eq!(text(&root, "version"), "docker");
     let requests = registry.take_requests();
     for wanted in [INDEX, MANIFEST, &manifest_type, &list_type] {
@@ -159,7 +159,7 @@ fn content_that_does_not_match_its_digest_is_refused() {
         assert_eq!(entries(&fixture, "layers"), [""; 0]);
     }
     registry.push("tool:1", &image);
-    assert_eq!(text(&pull(&fixture, &pinned), "version"), "honest");
+    assert_eq!(text(&fixture.pull(&pinned), "version"), "honest");
 }
 
 #[test]
@@ -167,7 +167,7 @@ fn a_lying_digest_header_does_not_choose_the_name_in_the_store() {
     let (fixture, registry) = (Fixture::new(), Registry::start());
     let (liar, victim) = (tiny("liar"), tiny("victim").digest());
     registry.intercept(move |_, answer| answer.header("Docker-Content-Digest", &*victim));
-    pull(&fixture, &registry.push("tool:1", &liar));
+    fixture.pull(&registry.push("tool:1", &liar));
     assert_eq!(
         entries(&fixture, "images"),
         [&liar.digest()["sha256:".len()..]]
@@ -177,7 +177,7 @@ fn a_lying_digest_header_does_not_choose_the_name_in_the_store() {
 #[test]
 fn a_borrowed_diff_id_is_refused_whether_or_not_the_layer_is_stored() {
     let (fixture, registry) = (Fixture::new(), Registry::start());
-    pull(&fixture, &registry.push("tool:owner", &tiny("owner")));
+    fixture.pull(&registry.push("tool:owner", &tiny("owner")));
     let mut borrower = tiny("other");
     borrower.config["rootfs"] = tiny("owner").config["rootfs"].clone();
     let borrower = registry.push("tool:borrower", &borrower);
@@ -186,7 +186,7 @@ fn a_borrowed_diff_id_is_refused_whether_or_not_the_layer_is_stored() {
         &borrower,
         &["not the layer that the image's config names"],
     );
-    pull(&fixture, &registry.push("tool:other", &tiny("other")));
+    fixture.pull(&registry.push("tool:other", &tiny("other")));
     refuse(
         &fixture,
         &borrower,
@@ -215,7 +215,9 @@ fn a_registrys_warning_is_shown_once() {
     let (fixture, registry) = (Fixture::new(), Registry::start());
     let listed = index(&[image_entry(&registry, "")]);
     registry.intercept(|_, answer| answer.header("Warning", "299 - \"deprecated\""));
-    let outcome = pull_command(&fixture, &registry.push_document("tool:1", &listed)).run();
+    let outcome = fixture
+        .pull_command(&registry.push_document("tool:1", &listed))
+        .run();
     assert_eq!(outcome.stderr.matches("warns: \"deprecated\"").count(), 1);
     outcome.ok();
 }

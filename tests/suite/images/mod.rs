@@ -21,29 +21,18 @@ use std::process::Command;
 use crate::support::oci::{Image, Layer};
 use crate::support::{Fixture, Outcome, Run};
 
-fn pull_command(fixture: &Fixture, reference: &str) -> Command {
-    fixture.boks(["--pull", "--image", reference])
-}
-
-/// Pulls without privileges, and gives the root.
-#[track_caller]
-fn pull(fixture: &Fixture, reference: &str) -> PathBuf {
-    pull_command(fixture, reference).run().ok();
-    fixture.stored_root(reference)
-}
-
 /// The root of these layers.
 #[track_caller]
 fn unpack(fixture: &Fixture, layers: impl IntoIterator<Item = Layer>) -> PathBuf {
     let image = layers.into_iter().fold(Image::scratch(), Image::layer);
-    pull(fixture, &image.layout(fixture, "image"))
+    fixture.pull(&image.layout(fixture, "image"))
 }
 
 /// Asserts that a pull fails with these phrases, and leaves no image and no draft.
 #[track_caller]
 fn refuse(fixture: &Fixture, reference: &str, phrases: &[&str]) -> Outcome {
     let images = entries(fixture, "images");
-    let outcome = pull_command(fixture, reference).run().fails(125, phrases);
+    let outcome = fixture.pull_command(reference).run().fails(125, phrases);
     assert_eq!(entries(fixture, "images"), images);
     assert_eq!(entries(fixture, "drafts"), [""; 0]);
     outcome
@@ -96,16 +85,4 @@ fn noise(length: usize) -> Vec<u8> {
         .map(|state| (state >> 56) as u8)
         .take(length)
         .collect()
-}
-
-/// Waits for something that another process is about to do.
-#[track_caller]
-fn eventually(condition: impl Fn() -> bool) {
-    for _ in 0..6000 {
-        if condition() {
-            return;
-        }
-        std::thread::sleep(std::time::Duration::from_millis(5));
-    }
-    panic!("it did not happen within 30 seconds");
 }

@@ -5,6 +5,7 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::*;
+use crate::support::eventually;
 use crate::support::oci::{self, walk};
 use crate::support::registry::{Body, Registry};
 
@@ -45,7 +46,7 @@ fn a_shared_layer_is_fetched_and_stored_once() {
     let (fixture, registry) = (Fixture::new(), Registry::start());
     let roots = ["a", "b"].map(|name| {
         let image = tiny("shared").layer(Layer::new().file(name, ""));
-        pull(&fixture, &registry.push(&format!("{name}:1"), &image))
+        fixture.pull(&registry.push(&format!("{name}:1"), &image))
     });
     assert_eq!(fetches(&registry, &tiny("shared").layers[0]), 1);
     let [a, b] = roots.map(|root| root.join("version").metadata().unwrap().ino());
@@ -84,7 +85,7 @@ fn a_hundred_kills_never_leave_a_wrong_image() {
     let no_roots = [("SSL_CERT_FILE", "/dev/null")];
     let timed_pull = || {
         let start = Instant::now();
-        pull_command(&fixture, &reference).envs(no_roots).run().ok();
+        fixture.pull_command(&reference).envs(no_roots).run().ok();
         start.elapsed()
     };
     let whole_pull = timed_pull();
@@ -95,7 +96,7 @@ fn a_hundred_kills_never_leave_a_wrong_image() {
         let mut victim = fixture.boks(["--prune", "0s"]);
         if round % 4 != 3 {
             victim.run().ok();
-            victim = pull_command(&fixture, &reference);
+            victim = fixture.pull_command(&reference);
         }
         victim.envs(no_roots);
         let mut victim = spawn(victim);
@@ -125,11 +126,15 @@ fn a_waiter_says_so_and_takes_over_from_a_puller_that_is_killed() {
     let (fixture, registry) = (Fixture::new(), Registry::start());
     let reference = registry.push("tool:1", &many_files());
     registry.intercept(|_, answer| answer.delivered(Body::StalledAt(2000)));
-    let mut first = spawn(pull_command(&fixture, &reference));
-    eventually(|| entries(&fixture, "drafts").len() == 5);
+    let mut first = spawn(fixture.pull_command(&reference));
+    eventually("the image and its layers are drafted", || {
+        (entries(&fixture, "drafts").len() == 5).then_some(())
+    });
     let second = spawn(fixture.sh(&format!("boks --pull --image {reference} 2>log")));
-    eventually(|| {
-        fs::read_to_string(fixture.work.join("log")).is_ok_and(|log| log.contains("waiting for"))
+    eventually("the second pull waits", || {
+        fs::read_to_string(fixture.work.join("log"))
+            .ok()?
+            .find("waiting for")
     });
     registry.intercept(|_, answer| answer);
     first.kill().unwrap();
@@ -142,7 +147,7 @@ fn a_waiter_says_so_and_takes_over_from_a_puller_that_is_killed() {
 fn the_store_can_be_moved_or_lose_any_part() {
     let (fixture, registry, image) = (Fixture::new(), Registry::start(), runnable("1"));
     let reference = registry.push("tool:1", &image);
-    pull(&fixture, &reference);
+    fixture.pull(&reference);
     registry.take_requests();
     let moved = fixture.home.join("moved");
     fs::rename(fixture.store(), &moved).unwrap();
@@ -158,7 +163,7 @@ fn the_store_can_be_moved_or_lose_any_part() {
         text(&moved, "CACHEDIR.TAG").starts_with("Signature: 8a477f597d28d172789f06886806bc55")
     );
 
-    pull(&fixture, &reference);
+    fixture.pull(&reference);
     for damage in [
         "rm -r names",
         "rm -r images/*/root",
@@ -182,7 +187,7 @@ fn the_store_can_be_moved_or_lose_any_part() {
 #[test]
 fn a_store_that_cannot_be_written_is_named() {
     let fixture = Fixture::new();
-    let mut command = pull_command(&fixture, &tiny("1").layout(&fixture, "image"));
+    let mut command = fixture.pull_command(&tiny("1").layout(&fixture, "image"));
     let outcome = command.env("BOKS_CACHE_DIR", "/proc/boks").run();
     outcome.fails(
         125,
@@ -217,8 +222,8 @@ fn pruning_goes_by_last_use_and_keeps_what_is_shared() {
     let (fixture, registry) = (Fixture::new(), Registry::start());
     let [used, unused] =
         ["used", "unused"].map(|name| registry.push(&format!("{name}:1"), &runnable(name)));
-    fixture.boks(["--pull", "--image", &used]).run().ok();
-    fixture.boks(["--pull", "--image", &unused]).run().ok();
+    fixture.pull(&used);
+    fixture.pull(&unused);
     let cache = fixture.write(fixture.store().join("caches/old/read-only/file"), "");
     fixture
         .command("chmod")

@@ -64,7 +64,7 @@ fn an_image_names_its_repositories_but_cannot_aim_at_this_machine() {
         let line = format!("boks {options} --image {image} probe talk {PROXY}");
         with_names(&fixture, &fixture.sh(&line))
     };
-    fixture.boks(["--pull", "--image", &image]).run().ok();
+    fixture.pull(&image);
     assert_eq!(allowed(tool("--explain --allow-host @alpine")), [&host[..]]);
     assert!(allowed(tool("--explain --allow-host @debian")).contains(&"b.test:443".into()));
 

@@ -44,3 +44,11 @@ pub fn skopeo_copy(source: &str, destination: &str, flags: &[&str]) {
         .args(flags);
     skopeo.args([source, destination]).run().ok();
 }
+
+/// Runs a script as whoever runs the tests, to prepare something. Any failure in it is fatal.
+#[track_caller]
+pub fn prepare(folder: &Path, script: &str) -> String {
+    let mut shell = Command::new("bash");
+    shell.args(["-euo", "pipefail", "-c", script]);
+    shell.current_dir(folder).run().ok()
+}
