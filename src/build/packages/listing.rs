@@ -149,7 +149,8 @@ impl Reader<'_> {
         if path.canonicalize().is_ok_and(is_secret) {
             return Err(Error::new("it is a protected file"));
         }
-        let content = match path.starts_with("/dev") {
+        let is_stream = path.starts_with("/dev") && !path.starts_with("/dev/shm");
+        let content = match is_stream {
             true => Err(Error::new("it is not a regular file").hint("save the list in a file")),
             false => file::read_inside_up_to(LARGEST_FILE, &self.project, path),
         }?;

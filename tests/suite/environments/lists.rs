@@ -67,6 +67,22 @@ fn a_list_of_names_may_have_comments() {
 }
 
 #[test]
+fn a_list_may_be_in_shared_memory_but_not_on_a_stream() {
+    let scene = Scene::new();
+    let elsewhere = crate::support::Fixture::under("/dev/shm");
+    let list = elsewhere.write("r.txt", "from-memory\n");
+    assert!(
+        scene
+            .listed(list.to_str().unwrap())
+            .ok()
+            .contains("from-memory")
+    );
+    scene
+        .listed("/dev/stdin")
+        .fails(125, &["save the list in a file"]);
+}
+
+#[test]
 fn a_list_cannot_include_a_secret() {
     let scene = Scene::new();
     let Scene { fixture, .. } = &scene;
