@@ -5,6 +5,7 @@
 
 mod bundle;
 pub mod elf;
+mod graft;
 mod libraries;
 
 use std::fs;
@@ -20,7 +21,7 @@ use crate::image::View;
 use crate::origin::Origin;
 use crate::policy::DEFAULT_PATH;
 use crate::store::{self, Kind};
-use crate::symlinks::{self, under};
+use crate::symlinks::under;
 use bundle::Bundle;
 use libraries::Source;
 
@@ -47,6 +48,17 @@ pub struct Supply<'a> {
     /// What the image runs by default.
     pub default_program: Option<&'a str>,
     pub members: &'a [Member],
+}
+
+impl Supply<'_> {
+    fn name(&self) -> &str {
+        &self.members[0].name
+    }
+
+    /// Where its bundle is in the sandbox.
+    fn prefix(&self) -> PathBuf {
+        Path::new(TOOLS).join(self.name())
+    }
 }
 
 /// Where `stage` has a program of that name or path.
@@ -112,7 +124,12 @@ pub fn attach(main: &mut Stage, built: Built, supplies: &[Supply], origin: Origi
     main.base.path_last.push(Path::new(TOOLS).join(LAST));
     match main.root_part {
         Some(_) => main.replace_root(built),
-        None => main.mount(built, TOOLS.as_ref(), origin, "composed tools"),
+        None => {
+            main.mount(built, TOOLS.as_ref(), origin, "composed tools");
+            for supply in supplies {
+                graft::on_host(&mut main.base, supply, origin);
+            }
+        }
     }
 }
 
@@ -137,7 +154,7 @@ fn make(main: &Stage, supplies: &[Supply], entry: &Path) -> Result<()> {
         let bundle = bundle(supply, &tools)?;
         if let Some((_, root)) = &root {
             for (path, real) in &bundle.expected {
-                graft(root, path, &bundle, real)?;
+                graft::on_root(root, path, &bundle, real)?;
             }
         }
     }
@@ -145,10 +162,10 @@ fn make(main: &Stage, supplies: &[Supply], entry: &Path) -> Result<()> {
 }
 
 fn bundle(supply: &Supply, tools: &Path) -> Result<Bundle> {
-    let (from, name) = (supply.from, &supply.members[0].name);
+    let (from, name) = (supply.from, supply.name());
     let source = Source::new(from.view(), from.env("LD_LIBRARY_PATH"));
     tree::create_folder(&tools.join(name))?;
-    let mut bundle = Bundle::new(source, tools.join(name), Path::new(TOOLS).join(name));
+    let mut bundle = Bundle::new(source, tools.join(name), supply.prefix());
     for member in supply.members {
         add(&mut bundle, member, supply, tools)
             .context(|| format!("cannot compose {}", member.name))?;
@@ -184,34 +201,6 @@ fn add(bundle: &mut Bundle, member: &Member, supply: &Supply, tools: &Path) -> R
     let second = folder.join(path.file_name().unwrap_or_default());
     if !second.is_symlink() {
         symlink(&inside, second)?;
-    }
-    Ok(())
-}
-
-/// Makes `path` of the main root lead to `real` in the bundle, for as much as the root lacks.
-fn graft(root: &Path, path: &Path, bundle: &Bundle, real: &Path) -> Result<()> {
-    let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
-        return Ok(());
-    };
-    let Ok(parent) = symlinks::follow_in(root, parent) else {
-        return Ok(());
-    };
-    // An earlier link leads here, and another bundle is not to be added to.
-    if parent.end.starts_with(TOOLS) {
-        return Ok(());
-    }
-    let Some(folder) = tree::create_folders(root, &parent.end)? else {
-        return Ok(());
-    };
-    if folder.join(name).symlink_metadata().is_err() {
-        return Ok(symlink(under(&bundle.prefix, real), folder.join(name))?);
-    }
-    let ours = under(&bundle.folder, real);
-    if ours.symlink_metadata().is_ok_and(|meta| meta.is_dir()) {
-        for entry in fs::read_dir(ours)? {
-            let name = entry?.file_name();
-            graft(root, &path.join(&name), bundle, &real.join(name))?;
-        }
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::{account, sh};
 use crate::support::oci::{Image, Layer};
-use crate::support::registry::index;
+use crate::support::registry::{Response, Server, index};
 use crate::support::{Fixture, Run};
 
 /// With arguments it runs them. Without, it prints its name and what a library's library says.
@@ -103,4 +103,25 @@ fn git_and_python_keep_their_helpers() {
     );
     let printed = sh(&fixture, "boks -e git,ssh,python bash script.sh").ok();
     assert_eq!(printed, "hostname a\nremote-curl: usage\n1\n");
+}
+
+#[test]
+fn git_keeps_its_helpers_on_a_host_that_has_no_git() {
+    let fixture = account();
+    let refs = format!("{}\trefs/heads/main\n", "1".repeat(40));
+    let body = refs.clone();
+    let server = Server::start(move |request| match request.path.contains("/info/refs") {
+        true => Response::new(200).body(body.clone()),
+        false => Response::new(404),
+    });
+    // In an overlay, this device stands for a name that is removed.
+    let script = format!(
+        "boks -q --pull git; mkdir -p gone/bin gone/lib gone/local/bin gone/share
+         for name in bin/git lib/git-core local/bin/git share/git-core; do mknod gone/$name c 0 0; done
+         probe unshare then mount none /usr overlay lowerdir=gone:/usr then exec \
+             boks --cap net -e git bash@host -ec \
+             'cd; git ls-remote http://{}/a; git init -q; test -d .git/hooks; git submodule status'",
+        server.host()
+    );
+    assert_eq!(sh(&fixture, &script).ok(), refs);
 }

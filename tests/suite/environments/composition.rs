@@ -171,6 +171,31 @@ fn the_host_can_be_either_side() {
 }
 
 #[test]
+fn under_a_host_tool_declared_paths_appear_where_the_host_has_none() {
+    let scene = Scene::new();
+    let layer = Layer::new()
+        .host_programs("sed")
+        .executable("usr/bin/boks-test-helper", "#!/bin/sh\necho helper")
+        .file("data/file", "data\n")
+        .symlink("usr/share/boks-test-data", "/data")
+        .file("usr/lib/boks-test-file", "");
+    let image = Image::scratch().layer(layer);
+    let image = scene.registry.push("other:latest", &image);
+    let paths = ["/usr/bin/boks-test-*", "/usr/share/boks-test-*", "/usr/lib"];
+    scene.configure(
+        "",
+        &format!("[tools.edit]\nimage = '{image}'\ncommand = 'sed'\ncompose_paths = {paths:?}"),
+    );
+    let script =
+        "edit -n p /usr/share/boks-test-data/file; boks-test-helper; ! ls /usr/lib/boks-test-file";
+    assert_eq!(
+        scene.sh("-e edit sh@host", script).run().ok(),
+        "data\nhelper\n"
+    );
+    assert_eq!(scene.sh("sh@host", script).run().stdout, "");
+}
+
+#[test]
 fn members_stand_beside_packages_and_follow_their_own_image() {
     let scene = scene("[global]\nfreshness = '0s'");
     let show = || {
