@@ -8,6 +8,7 @@ use rustix::io::Errno;
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::task::JoinSet;
 
+use super::sockets::{family_of, socket};
 use super::stream::within;
 use super::upstream::Proxies;
 use crate::error::Result;
@@ -180,7 +181,7 @@ async fn attempt(address: SocketAddr) -> io::Result<TcpStream> {
     if !address.ip().is_loopback() {
         return TcpStream::connect(address).await;
     }
-    let socket = super::socket(super::family_of(address))?;
+    let socket = socket(family_of(address))?;
     TcpSocket::from_std_stream(socket.into())
         .connect(address)
         .await

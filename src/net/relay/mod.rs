@@ -3,12 +3,14 @@
 //! A socket stays in the network that it was made in, whoever holds it. So the relay needs no
 //! interface, only sockets from inside, which the backend supplies as an [`Inside`].
 
+mod connections;
 mod dial;
 mod journal;
 mod plain;
 mod proxy;
 mod published;
 mod pump;
+mod sockets;
 mod stream;
 mod upstream;
 
@@ -20,24 +22,23 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::net::AddressFamily;
 use rustix::process::{Resource, Rlimit};
-use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, watch};
 
 use crate::error::Result;
 use crate::grants::Publish;
-use crate::plan::{Destination, Links, Service};
-use dial::{Dialer, Route};
+use crate::plan::{Links, Service};
+use connections::{Purpose, Shared};
+use dial::Dialer;
 use journal::Journal;
 use pump::Pump;
+pub use sockets::{listen, socket};
 
 /// More than this many connections wait their turn.
 const MOST_CONNECTIONS: u32 = 16_384;
 /// How long the outside gets to take what the tool sent last.
 const FLUSH: Duration = Duration::from_secs(5);
-/// How long a connection that is still being made is pursued once the tool is gone.
-const LAST_CALL: Duration = Duration::from_millis(500);
 
 /// The sandbox's network, as a source of non-blocking TCP sockets.
 pub trait Inside: Send + Sync + 'static {
@@ -62,51 +63,6 @@ pub struct Running {
     journal: Arc<Journal>,
     callers_limit: Rlimit,
     visits: Arc<AtomicU64>,
-}
-
-/// What all connections have in common.
-struct Shared {
-    inside: Box<dyn Inside>,
-    dialer: Dialer,
-    pump: Pump,
-    journal: Arc<Journal>,
-    alive: watch::Receiver<()>,
-    /// A permit for each connection.
-    room: Arc<Semaphore>,
-    /// How many connections have come to the published ports.
-    visits: Arc<AtomicU64>,
-}
-
-/// What a listener is for.
-#[derive(Clone)]
-enum Purpose {
-    Published(u16),
-    Outlet(Service),
-}
-
-/// A socket for use on loopback. It does not allocate, and neither does [`listen`].
-pub fn socket(family: AddressFamily) -> rustix::io::Result<OwnedFd> {
-    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-    let socket = rustix::net::socket_with(family, SocketType::STREAM, flags, None)?;
-    // Where BBR is the default, it would pace each packet with a timer. A refusal only costs speed.
-    let _ = rustix::net::sockopt::set_tcp_congestion(&socket, "reno");
-    Ok(socket)
-}
-
-pub fn listen(address: SocketAddr) -> rustix::io::Result<OwnedFd> {
-    let listener = socket(family_of(address))?;
-    // Otherwise the last run's closed connections would hold the port for a minute.
-    rustix::net::sockopt::set_socket_reuseaddr(&listener, true)?;
-    rustix::net::bind(&listener, &address)?;
-    rustix::net::listen(&listener, i32::MAX)?;
-    Ok(listener)
-}
-
-fn family_of(address: SocketAddr) -> AddressFamily {
-    match address {
-        SocketAddr::V4(_) => AddressFamily::INET,
-        SocketAddr::V6(_) => AddressFamily::INET6,
-    }
 }
 
 impl Relay {
@@ -230,113 +186,4 @@ fn serve(
     // A name lookup cannot be interrupted, and nobody needs its answer now.
     runtime.shutdown_background();
     served
-}
-
-impl Shared {
-    async fn ended(&self) {
-        // Nothing is ever sent, so this returns when the sender is dropped.
-        let _ = self.alive.clone().changed().await;
-    }
-
-    /// Gives up on `work` soon after the sandbox has gone.
-    async fn while_wanted<T>(&self, work: impl Future<Output = T>) -> io::Result<T> {
-        let too_late = async {
-            self.ended().await;
-            tokio::time::sleep(LAST_CALL).await;
-        };
-        tokio::select! {
-            done = work => Ok(done),
-            () = too_late => Err(io::ErrorKind::Interrupted.into()),
-        }
-    }
-
-    async fn accept_all(self: Arc<Self>, listener: tokio::net::TcpListener, purpose: Purpose) {
-        loop {
-            let accepted = tokio::select! {
-                biased;
-                () = self.ended() => break,
-                accepted = listener.accept() => accepted,
-            };
-            match accepted {
-                Ok((peer, _)) => self.admit(peer, &purpose).await,
-                // Descriptors or memory are short, until some connection ends.
-                Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
-            }
-        }
-        // A tool may connect, write and exit before the runtime has heard of it.
-        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-        while let Purpose::Outlet(_) = purpose
-            && let Ok(accepted) = rustix::net::accept_with(&listener, flags)
-            && let Ok(peer) = TcpStream::from_std(accepted.into())
-        {
-            self.admit(peer, &purpose).await;
-        }
-    }
-
-    async fn admit(self: &Arc<Self>, peer: TcpStream, purpose: &Purpose) {
-        self.visits
-            .fetch_add(matches!(purpose, Purpose::Published(_)).into(), Relaxed);
-        let permit = self.room.clone().acquire_owned().await;
-        let (shared, purpose) = (self.clone(), purpose.clone());
-        tokio::spawn(async move {
-            // The peers learn of a failure by the reset; there is no one else to tell.
-            let _ = shared.attend(peer, purpose).await;
-            drop(permit);
-        });
-    }
-
-    async fn attend(&self, peer: TcpStream, purpose: Purpose) -> io::Result<()> {
-        peer.set_nodelay(true)?;
-        let attended = match &purpose {
-            Purpose::Published(port) => published::attend(self, &peer, *port).await,
-            Purpose::Outlet(Service::Proxy) => proxy::attend(self, &peer).await,
-            Purpose::Outlet(Service::Forward(to)) => self.lead(&peer, to, Route::Forward).await,
-            Purpose::Outlet(Service::Allowed(to)) => self.lead(&peer, to, Route::Raw).await,
-        };
-        attended.inspect_err(|_| stream::reset(&peer))
-    }
-
-    /// For an outlet with one destination, which has no way to tell the tool why it failed.
-    async fn lead(&self, inner: &TcpStream, to: &Destination, route: Route) -> io::Result<()> {
-        match self.while_wanted(self.dial(to, route)).await? {
-            Ok(outer) => self.join(inner, &outer.stream).await,
-            Err(failure) => {
-                if let dial::Failure::Unreachable(cause) = failure {
-                    self.journal.trouble(format!("cannot reach {to}: {cause}"));
-                }
-                Err(io::ErrorKind::ConnectionRefused.into())
-            }
-        }
-    }
-
-    async fn dial(&self, to: &Destination, route: Route) -> Result<dial::Outer, dial::Failure> {
-        let dialed = self.dialer.dial(to, route).await;
-        if let Err(dial::Failure::Refused(why)) = dialed {
-            self.journal.refused(to, why);
-        }
-        dialed
-    }
-
-    /// Carries bytes both ways until the connection is over.
-    async fn join(&self, inner: &TcpStream, outer: &TcpStream) -> io::Result<()> {
-        let (outward, inward) = (self.pump.all(inner, outer), self.pump.all(outer, inner));
-        self.both_ways(outer, outward, inward).await
-    }
-
-    /// An error resets `outer`, and the caller resets the other side.
-    async fn both_ways(
-        &self,
-        outer: &TcpStream,
-        outward: impl Future<Output = pump::Flow>,
-        inward: impl Future<Output = pump::Flow>,
-    ) -> io::Result<()> {
-        let inward = async {
-            tokio::select! {
-                flow = inward => flow,
-                () = self.ended() => Ok(()),
-            }
-        };
-        let finished = pump::finish_both(outward, inward, FLUSH).await;
-        finished.inspect_err(|_| stream::reset(outer))
-    }
 }

@@ -8,7 +8,7 @@ use std::io;
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 
-use super::Shared;
+use super::connections::Shared;
 use super::dial::Outer;
 use super::pump::{Break, Flow, Pump};
 use super::stream::{self, receive, send};

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use tokio::net::TcpStream;
 
+use super::connections::Shared;
 use super::dial::{Failure, Refusal, Route};
+use super::plain;
 use super::stream::{self, receive, send, within};
-use super::{Shared, plain};
 use crate::net::http::{self, Request};
 use crate::net::socks;
 use crate::plan::Destination;

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use tokio::net::{TcpSocket, TcpStream};
 
-use super::{Shared, family_of, listen, stream};
+use super::connections::Shared;
+use super::sockets::{family_of, listen};
+use super::stream;
 use crate::error::{Error, Result};
 use crate::grants::Publish;
 use crate::origin::Sourced;
