@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, FileTimes, Metadata, Permissions};
-use std::io;
+use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
@@ -144,11 +144,51 @@ pub fn share_unchanged(copy: &Path, original: &Path) -> io::Result<()> {
             share_unchanged(&ours, &theirs)?;
         } else if now.is_file()
             && outline(&now) == outline(&before)
-            && fs::read(&ours)? == fs::read(&theirs)?
+            && have_same_content(&ours, &theirs)?
         {
             fs::remove_file(&ours)?;
             link_file(&theirs, &ours)?;
         }
     }
     restore_time(copy, &folder)
+}
+
+/// A piece at a time, since an image's file may be larger than memory.
+fn have_same_content(one: &Path, other: &Path) -> io::Result<bool> {
+    let open = |path| File::open(path).map(|file| BufReader::with_capacity(64 << 10, file));
+    let (mut one, mut other) = (open(one)?, open(other)?);
+    loop {
+        let (ours, theirs) = (one.fill_buf()?, other.fill_buf()?);
+        let length = ours.len().min(theirs.len());
+        if length == 0 || ours[..length] != theirs[..length] {
+            return Ok(ours == theirs);
+        }
+        one.consume(length);
+        other.consume(length);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_shared_only_if_its_last_byte_is_the_same_too() {
+        let folder = tempfile::tempdir().unwrap();
+        let [original, changed] = ["original", "changed"].map(|name| folder.path().join(name));
+        let mut content = vec![1; 200_000];
+        fs::create_dir(&original).unwrap();
+        for name in ["same", "edited"] {
+            fs::write(original.join(name), &content).unwrap();
+        }
+        copy(&original, &changed).unwrap();
+        content[199_999] = 2;
+        fs::write(changed.join("edited"), &content).unwrap();
+        let before = original.join("edited").metadata().unwrap();
+        restore_time(&changed.join("edited"), &before).unwrap();
+
+        share_unchanged(&changed, &original).unwrap();
+        let names = |name| changed.join(name).metadata().unwrap().nlink();
+        assert_eq!([names("same"), names("edited")], [2, 1]);
+    }
 }
