@@ -1,7 +1,7 @@
 //! SHA-256 digests, and reading that checks them.
 
 use std::fmt::{self, Debug, Display};
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,18 @@ pub struct Digest([u8; 32]);
 impl Digest {
     pub fn of(bytes: &[u8]) -> Self {
         Self(Sha256::digest(bytes).into())
+    }
+
+    /// Reads to the end, and also gives how many bytes there were.
+    pub fn of_stream(content: impl Read) -> io::Result<(Self, u64)> {
+        let mut content = Hashing::new(content);
+        let mut buffered = BufReader::with_capacity(32 << 10, &mut content);
+        let size = io::copy(&mut buffered, &mut io::sink())?;
+        Ok((content.digest(), size))
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
     }
 
     pub fn hex(&self) -> String {
@@ -70,7 +82,7 @@ impl Debug for Digest {
 
 /// Hashes what is read through it.
 pub(super) struct Hashing<R> {
-    pub inner: R,
+    inner: R,
     hasher: Sha256,
 }
 

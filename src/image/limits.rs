@@ -7,8 +7,8 @@ use bytesize::ByteSize;
 
 /// Of a manifest, an index or an image's config.
 pub const MAX_DOCUMENT: u64 = 8 << 20;
-pub const MAX_LAYERS: usize = 256;
-pub const MAX_ENTRIES: u64 = 4_000_000;
+const MAX_LAYERS: usize = 256;
+const MAX_ENTRIES: u64 = 4_000_000;
 /// Of all that describes one entry of a tar: long names, attributes, a sparse map.
 pub const MAX_HEADER: u64 = 1 << 20;
 /// Of a path or a link's target, as in Linux.

@@ -106,11 +106,7 @@ fn from_registry(
 ) -> Result<(Digest, Image)> {
     let too_big = std::cell::Cell::new(false);
     let client = settings.engine.map(Client::find).transpose()?;
-    let attempt = |endpoint: &Endpoint| {
-        if let Some(client) = &client {
-            let budget = Budget::new(settings.max_image_size);
-            return engine::pull(client, store, endpoint, remote, &budget);
-        }
+    let download = |endpoint: &Endpoint, budget: &Budget| {
         let repository = Repository::new(endpoint, patience)?;
         let top = repository.document(&remote.version)?;
         let digest = Digest::of(&top);
@@ -118,10 +114,19 @@ fn from_registry(
             digest.must_be(wanted)?;
         }
         let manifest = Manifest::resolve(&repository, &top)?;
+        Ok((
+            digest,
+            install(store, &repository, &manifest, name, budget)?,
+        ))
+    };
+    let attempt = |endpoint: &Endpoint| {
         let budget = Budget::new(settings.max_image_size);
-        let image = install(store, &repository, &manifest, name, &budget);
+        let pulled = match &client {
+            Some(client) => engine::pull(client, store, endpoint, remote, &budget),
+            None => download(endpoint, &budget),
+        };
         too_big.set(budget.is_exceeded());
-        Ok((digest, image?))
+        pulled
     };
     first_success(remote, settings, attempt, || too_big.get())
 }

@@ -13,7 +13,7 @@ mod prune;
 mod removal;
 
 use std::fmt::{self, Display};
-use std::fs::{self};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 

@@ -1,6 +1,7 @@
 //! Deleting trees that a tool or a build has written.
 
-use std::fs::{self, Permissions};
+use std::collections::BTreeMap;
+use std::fs::{self, Metadata, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
@@ -11,16 +12,28 @@ pub fn remove_tree(top: &Path) -> io::Result<()> {
         return fs::remove_file(top);
     }
     fs::remove_dir_all(top).or_else(|_| {
-        unshared_bytes(top);
+        open_up(top, |_| {});
         fs::remove_dir_all(top)
     })
 }
 
-/// What removing `top` frees. On the way this opens up folders that a tool made read-only, as Go
-/// does with its module cache.
+/// What removing `top` frees. To count that, it opens up closed folders.
 pub fn unshared_bytes(top: &Path) -> u64 {
-    let (mut bytes, mut pending) = (0, vec![top.to_owned()]);
-    let mut names_seen = std::collections::BTreeMap::new();
+    let (mut bytes, mut names_seen) = (0, BTreeMap::<u64, u64>::new());
+    open_up(top, |meta| {
+        let seen = names_seen.entry(meta.ino()).or_default();
+        *seen += 1;
+        if meta.is_dir() || *seen == meta.nlink() {
+            bytes += meta.blocks() * 512;
+        }
+    });
+    bytes
+}
+
+/// Visits all in a tree, and gives the owner back the folders that a tool closed, as Go does with
+/// its module cache.
+fn open_up(top: &Path, mut visit: impl FnMut(&Metadata)) {
+    let mut pending = vec![top.to_owned()];
     while let Some(path) = pending.pop() {
         let Ok(meta) = path.symlink_metadata() else {
             continue;
@@ -32,13 +45,6 @@ pub fn unshared_bytes(top: &Path) -> u64 {
             let children = fs::read_dir(&path).into_iter().flatten().flatten();
             pending.extend(children.map(|child| child.path()));
         }
-        let has_all_names = |seen: &mut u64| {
-            *seen += 1;
-            *seen == meta.nlink()
-        };
-        if meta.is_dir() || has_all_names(names_seen.entry(meta.ino()).or_default()) {
-            bytes += meta.blocks() * 512;
-        }
+        visit(&meta);
     }
-    bytes
 }

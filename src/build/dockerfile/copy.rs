@@ -204,10 +204,10 @@ impl Delivery<'_> {
         let Some(expected) = self.checksum else {
             return Ok(());
         };
-        match hex::encode(sha256(file)?) {
-            found if found == expected.hex() => Ok(()),
+        match sha256(file)? {
+            found if found == expected => Ok(()),
             found => Err(Error::new(format!(
-                "its checksum is sha256:{found}, not {expected}"
+                "its checksum is {found}, not {expected}"
             ))),
         }
     }

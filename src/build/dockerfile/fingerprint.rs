@@ -2,26 +2,23 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::SystemTime;
 
-use sha2::{Digest, Sha256};
-
 use super::source::{Form, Nature, Selection, Source};
 use crate::build::hash;
 use crate::error::{Context, Error, Result};
+use crate::image::Digest;
 use crate::memo::{Memo, Stamp};
-
-type Sum = [u8; 32];
 
 /// A file as it was when it was listed.
 pub struct Version {
     stamp: Stamp,
     is_settled: bool,
     /// Only for the context's files, once they are in a fingerprint.
-    sum: Option<Sum>,
+    sum: Option<Digest>,
 }
 
 impl Version {
@@ -50,7 +47,7 @@ impl Source {
             "context",
             &(self.root.as_os_str().as_bytes(), pattern),
         );
-        let known: HashMap<Stamp, Sum> = memo.read().unwrap_or_default();
+        let known: HashMap<Stamp, Digest> = memo.read().unwrap_or_default();
         let (mut current, mut has_news) = (Vec::new(), false);
         let mut outline = Vec::new();
         for Selection { name, items } in selections {
@@ -68,7 +65,7 @@ impl Source {
                             }
                         };
                         current.extend(version.is_settled.then_some((version.stamp, sum)));
-                        (b'f', &version.sum.insert(sum)[..])
+                        (b'f', version.sum.insert(sum).as_bytes())
                     }
                 };
                 // The mode of a folder that is named is not copied.
@@ -85,7 +82,7 @@ impl Source {
         if has_news {
             memo.write(&current);
         }
-        Ok(hex::encode(Sha256::digest(outline)))
+        Ok(Digest::of(&outline).hex())
     }
 
     /// Gives the file to `consume`, and fails unless it is still what the fingerprint says: the
@@ -115,11 +112,7 @@ impl Source {
 }
 
 /// Of the whole file, wherever its position is.
-pub fn sha256(file: &mut File) -> io::Result<Sum> {
-    let (mut hasher, mut buffer) = (Sha256::new(), [0; 32 << 10]);
+pub fn sha256(file: &mut File) -> io::Result<Digest> {
     file.rewind()?;
-    while let count @ 1.. = file.read(&mut buffer)? {
-        hasher.update(&buffer[..count]);
-    }
-    Ok(hasher.finalize().into())
+    Ok(Digest::of_stream(file)?.0)
 }

@@ -9,7 +9,7 @@ use super::trim;
 use crate::error::{Error, Result};
 
 /// How much the variables of one build may add up to, since each line can double a value.
-pub const MOST_BYTES: usize = 16 << 20;
+const MOST_BYTES: usize = 16 << 20;
 const DEEPEST: usize = 32;
 
 /// Splits at the white space that is outside quotes. The words keep their quotes and escapes.
@@ -37,7 +37,7 @@ pub fn split(mut text: &str, escape: char) -> impl Iterator<Item = &str> {
 pub struct Scope<'a> {
     pub variables: BTreeMap<&'a str, &'a str>,
     pub escape: char,
-    /// What has been used of [`MOST_BYTES`].
+    /// What has been used of `MOST_BYTES`.
     pub spent: &'a Cell<usize>,
 }
 

@@ -15,7 +15,7 @@ use crate::origin::Origin;
 use crate::plan::Content;
 use crate::policy::step::Step;
 
-pub const INPUT: &str = "/boks/input";
+const INPUT: &str = "/boks/input";
 /// In [`INPUT`], what an earlier build left in [`VERSIONS`].
 pub const RECORDED: &str = "recorded";
 pub const VERSIONS: &str = "versions";
@@ -106,7 +106,7 @@ pub fn step(wanted: &Wanted, listing: &Listing, on: &Stage, mirrors: &Mirrors) -
 }
 
 /// What tells the language where the packages are, both while they are installed and afterwards.
-pub fn variables(provider: Provider, on: &Stage) -> Vec<(&'static str, OsString)> {
+fn variables(provider: Provider, on: &Stage) -> Vec<(&'static str, OsString)> {
     match (provider, folder(provider)) {
         // Unlike PYTHONPATH, this brings `.pth` files into effect, and no project sets it.
         (Provider::Pip, Some(folder)) => vec![("PYTHONUSERBASE", folder.into())],
@@ -121,7 +121,7 @@ pub fn variables(provider: Provider, on: &Stage) -> Vec<(&'static str, OsString)
 }
 
 /// The folder of programs, within [`folder`].
-pub fn programs(provider: Provider) -> Option<PathBuf> {
+fn programs(provider: Provider) -> Option<PathBuf> {
     let inner = match provider {
         Provider::Npm => "node_modules/.bin",
         _ => "bin",

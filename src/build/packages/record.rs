@@ -1,7 +1,7 @@
 //! The versions that an order was resolved to. They outlast the store, and the image.
 
 use std::collections::BTreeMap;
-use std::fs::{self};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 

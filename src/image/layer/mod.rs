@@ -30,7 +30,7 @@ pub enum Change<'a> {
         mode: u32,
         modified: Time,
     },
-    /// The number is from [`Writer::file`]; the file there has the mode and the time.
+    /// The number is from the writer; the file there has the mode and the time.
     File(u32),
     Symlink {
         target: &'a [u8],
@@ -100,14 +100,14 @@ impl Layer {
 }
 
 /// Makes a layer in an empty folder.
-pub struct Writer {
+struct Writer {
     changes: BufWriter<File>,
     files: File,
     next_file: u32,
 }
 
 impl Writer {
-    pub fn create(folder: &Path) -> io::Result<Self> {
+    fn create(folder: &Path) -> io::Result<Self> {
         let files = folder.join(FILES);
         fs::create_dir(&files)?;
         Ok(Self {
@@ -118,7 +118,7 @@ impl Writer {
     }
 
     /// `path` is relative to the root, with no `.` or `..` in it.
-    pub fn push(&mut self, path: &[u8], change: Change<'_>) -> io::Result<()> {
+    fn push(&mut self, path: &[u8], change: Change<'_>) -> io::Result<()> {
         let record = postcard::to_stdvec(&(path, change)).map_err(io::Error::other)?;
         let length = u16::try_from(record.len()).map_err(io::Error::other)?;
         self.changes.write_all(&length.to_le_bytes())?;
@@ -126,7 +126,7 @@ impl Writer {
     }
 
     /// Adds a regular file, which `fill` writes. Its owner can read it, and it has no set-id bit.
-    pub fn file(
+    fn file(
         &mut self,
         path: &[u8],
         mode: u32,
@@ -144,7 +144,7 @@ impl Writer {
         self.push(path, Change::File(number))
     }
 
-    pub fn finish(mut self) -> io::Result<()> {
+    fn finish(mut self) -> io::Result<()> {
         self.changes.flush()
     }
 }

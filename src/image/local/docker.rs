@@ -1,16 +1,13 @@
 //! The format of `docker save`, which names files instead of digests.
 
-use std::io::{self, BufReader};
-
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{Files, cannot_read, is_named, no_such_image};
 use crate::error::{Context, Error, Result};
-use crate::image::Version;
-use crate::image::digest::Hashing;
 use crate::image::limits::check_layer_count;
 use crate::image::manifest::Manifest;
+use crate::image::{Digest, Version};
 
 const LIST: &str = "manifest.json";
 
@@ -33,13 +30,7 @@ pub fn manifest(files: &mut Files, version: Option<&Version>) -> Result<Manifest
     check_layer_count(layers.len())?;
 
     let mut describe = |name: &String| -> Result<_> {
-        let mut content = Hashing::new(files.read(name)?);
-        let size = io::copy(
-            &mut BufReader::with_capacity(256 << 10, &mut content),
-            &mut io::sink(),
-        );
-        let (size, digest) = (size.context(|| cannot_read(name))?, content.digest());
-        drop(content);
+        let (digest, size) = Digest::of_stream(files.read(name)?).context(|| cannot_read(name))?;
         files.moved.insert(digest, name.clone());
         Ok(json!({ "digest": digest.to_string(), "size": size }))
     };

@@ -1,4 +1,6 @@
 //! The `WWW-Authenticate` header, by which a registry says how to log in.
+//!
+//! Like Docker, and unlike the http-auth crate, this gets past a value that lacks its quotes.
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Challenge {
@@ -78,6 +80,8 @@ mod tests {
         };
         assert_eq!(Challenge::parse(header), Some(expected));
         assert_eq!(Challenge::parse("basic"), Some(Challenge::Basic));
+        let unquoted = Challenge::parse("Basic realm=Private Registry");
+        assert_eq!(unquoted, Some(Challenge::Basic));
         for useless in [
             "",
             "Bearer",

@@ -46,7 +46,6 @@ pub struct Repository<'a> {
     endpoint: &'a Endpoint,
     http: Http,
     auth: Auth,
-    may_use_http: bool,
     /// Known from the first answer on.
     scheme: OnceLock<&'static str>,
     has_warned: AtomicBool,
@@ -59,7 +58,6 @@ impl<'a> Repository<'a> {
             endpoint,
             http: Http::new(reach, endpoint.insecure, patience)?,
             auth: Auth::default(),
-            may_use_http: endpoint.insecure || reach == Reach::Loopback,
             scheme: OnceLock::new(),
             // A check on a tag is part of a warm run, which says nothing.
             has_warned: matches!(patience, Patience::Until(_)).into(),
@@ -136,13 +134,15 @@ impl<'a> Repository<'a> {
             return send(scheme);
         }
         let (scheme, response) = match send("https") {
-            Err(Failure::Unreachable(cause)) if self.may_use_http => match send("http") {
-                // This is how a TLS server answers plain HTTP, so the first failure is the real one.
-                Ok(response) if response.status() == StatusCode::BAD_REQUEST => {
-                    return Err(Failure::Unreachable(cause));
+            Err(Failure::Unreachable(cause)) if self.endpoint.may_be_plain() => {
+                match send("http") {
+                    // This is how a TLS server answers plain HTTP, so the first failure is the real one.
+                    Ok(response) if response.status() == StatusCode::BAD_REQUEST => {
+                        return Err(Failure::Unreachable(cause));
+                    }
+                    response => ("http", response?),
                 }
-                response => ("http", response?),
-            },
+            }
             response => ("https", response?),
         };
         self.scheme.get_or_init(|| scheme);

@@ -80,7 +80,7 @@ impl<'a> Tree<'a> {
 
     /// Makes a folder, or merges with the one that is there. Its owner keeps full access, so that
     /// higher layers can be added and the store can be deleted.
-    pub fn folder(&mut self, path: &[u8], mode: u32, modified: Time) -> io::Result<()> {
+    fn folder(&mut self, path: &[u8], mode: u32, modified: Time) -> io::Result<()> {
         let (parent, name) = self.parent(path)?;
         replace(parent, name, || {
             match rustix::fs::mkdirat(parent, name, Mode::RWXU) {
@@ -96,7 +96,7 @@ impl<'a> Tree<'a> {
     }
 
     /// Makes `path` one more name of the file `source` in the folder `from`.
-    pub fn link(&mut self, path: &[u8], from: BorrowedFd<'_>, source: &[u8]) -> io::Result<()> {
+    fn link(&mut self, path: &[u8], from: BorrowedFd<'_>, source: &[u8]) -> io::Result<()> {
         let (parent, name) = self.parent(path)?;
         let identity = |folder, name| {
             let stat = rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW);
@@ -110,7 +110,7 @@ impl<'a> Tree<'a> {
         })
     }
 
-    pub fn symlink(&mut self, path: &[u8], target: &[u8], modified: Time) -> io::Result<()> {
+    fn symlink(&mut self, path: &[u8], target: &[u8], modified: Time) -> io::Result<()> {
         let (parent, name) = self.parent(path)?;
         replace(parent, name, || rustix::fs::symlinkat(target, parent, name))?;
         set_time(parent, name, modified)
