@@ -73,7 +73,7 @@ pub fn compose(
     match built {
         Some(built) => {
             say(&format!("composed as {}", built.name));
-            compose::attach(&mut main.stage, built, &supplies, origin);
+            compose::attach(builder, &mut main.stage, built, &supplies, origin);
         }
         None => say("not composed yet"),
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::bundle::Bundle;
 use super::{Supply, TOOLS};
+use crate::backend::Backend;
 use crate::build::tree;
 use crate::error::Result;
 use crate::origin::Origin;
@@ -42,7 +43,7 @@ pub fn on_root(root: &Path, path: &Path, bundle: &Bundle, real: &Path) -> Result
 }
 
 /// The host's folders cannot be changed, so each start adds the declared paths that they lack.
-pub fn on_host(base: &mut Base, supply: &Supply, origin: Origin) {
+pub fn on_host(base: &mut Base, supply: &Supply, backend: &Backend, origin: Origin) {
     let (from, prefix) = (supply.from.view(), supply.prefix());
     let patterns = supply.members.iter().flat_map(|member| &member.paths);
     for path in patterns.flat_map(|pattern| from.matching(pattern)) {
@@ -50,6 +51,8 @@ pub fn on_host(base: &mut Base, supply: &Supply, origin: Origin) {
             continue;
         };
         let target = under(&prefix, &real);
+        // An engine cannot add a name to a read-only folder. Outside /usr are the user's own files.
+        let may_link = backend.engine().is_none() && place.starts_with("/usr");
         if path
             .parent()
             .is_some_and(|folder| folder.ends_with("bin") || folder.ends_with("sbin"))
@@ -59,8 +62,7 @@ pub fn on_host(base: &mut Base, supply: &Supply, origin: Origin) {
             if !base.path_last.contains(&folder) {
                 base.path_last.push(folder);
             }
-        } else if place.starts_with("/usr") && base.mounts.get(&place).is_none() {
-            // Elsewhere it could land among the user's own files.
+        } else if may_link && base.mounts.get(&place).is_none() {
             base.mounts.set(
                 place,
                 Content::Link(target),

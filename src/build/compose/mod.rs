@@ -116,7 +116,13 @@ pub fn obtain(builder: &Builder, main: &Stage, on: &str, supplies: &[Supply]) ->
 }
 
 /// Gives `main` the tools that were `built` for it.
-pub fn attach(main: &mut Stage, built: Built, supplies: &[Supply], origin: Origin) {
+pub fn attach(
+    builder: &Builder,
+    main: &mut Stage,
+    built: Built,
+    supplies: &[Supply],
+    origin: Origin,
+) {
     let mut members = supplies.iter().flat_map(|supply| supply.members);
     if members.any(|member| member.comes_first) {
         main.base.path_first.push(Path::new(TOOLS).join(FIRST));
@@ -127,7 +133,7 @@ pub fn attach(main: &mut Stage, built: Built, supplies: &[Supply], origin: Origi
         None => {
             main.mount(built, TOOLS.as_ref(), origin, "composed tools");
             for supply in supplies {
-                graft::on_host(&mut main.base, supply, origin);
+                graft::on_host(&mut main.base, supply, builder.backend, origin);
             }
         }
     }

@@ -2,7 +2,10 @@
 
 use super::*;
 
-on_each_backend!(packages_are_installed_once_composed_and_cleaned);
+on_each_backend!(
+    packages_are_installed_once_composed_and_cleaned,
+    a_host_tool_gets_a_members_data_where_the_backend_can_show_it
+);
 
 /// One test, since each step builds on the last.
 fn packages_are_installed_once_composed_and_cleaned(on: &On) {
@@ -47,4 +50,24 @@ fn packages_are_installed_once_composed_and_cleaned(on: &On) {
     }
     run("--offline").fails(125, &["offline"]);
     on.ok("--offline debian -c true");
+}
+
+fn a_host_tool_gets_a_members_data_where_the_backend_can_show_it(on: &On) {
+    let layer = Layer::new()
+        .host_programs("sed")
+        .file("usr/share/boks-test/file", "data\n");
+    let image = Image::scratch().layer(layer).layout(on, "edit");
+    on.configure(&format!(
+        "edit = {{ image = '{image}', command = 'sed', compose_paths = ['/usr/share/boks-test'] }}"
+    ));
+    let printed = on
+        .ok("-e edit sh@host -c 'echo ran | edit -n p - /usr/share/boks-test/file 2>/dev/null; :'");
+    assert_eq!(
+        printed,
+        if on.is_engine() {
+            "ran\n"
+        } else {
+            "ran\ndata\n"
+        }
+    );
 }
