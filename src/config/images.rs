@@ -36,10 +36,12 @@ impl EngineKind {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Registry {
     /// Tried in order, before the registry itself.
     pub mirrors: Vec<String>,
-    /// Plain HTTP or an unverified certificate is acceptable.
+    /// Whether plain HTTP or an unverified certificate is acceptable.
     pub insecure: bool,
 }
 

@@ -10,7 +10,9 @@ pub mod project;
 #[cfg(test)]
 mod schema;
 pub mod spec;
+pub mod toml;
 pub mod user;
 pub mod values;
 pub mod workspace;
 pub mod worktrees;
+pub mod yaml;

@@ -1,20 +1,19 @@
 //! `boks.toml`: the user's own settings.
 
 use std::collections::BTreeMap;
-use std::mem;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use toml::Spanned;
-use toml::de::{DeString, DeTable, DeValue};
 
-use super::entry::{Entry, Groups, Tools};
+use super::entry::{Groups, Tools};
+use super::file::{self, Content};
+use super::images::{self, Registry};
+use super::toml::from_toml;
 use super::values::{Parsed, Text, VariableName};
-use super::{file, images, mistake};
 use crate::dirs::Dirs;
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::grants::{Capability, Protection};
 
 /// The user's settings for boks.
@@ -84,23 +83,13 @@ pub enum Backend {
     Landlock,
 }
 
-impl std::str::FromStr for Backend {
-    type Err = crate::error::Error;
+impl FromStr for Backend {
+    type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         let name = serde::de::value::StrDeserializer::<serde::de::value::Error>::new(name);
         Ok(Self::deserialize(name)?)
     }
-}
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Registry {
-    /// Tried in order, before the registry itself.
-    mirrors: Vec<String>,
-    /// Whether plain HTTP or an unverified certificate is acceptable.
-    insecure: bool,
 }
 
 #[derive(Debug)]
@@ -175,17 +164,21 @@ impl Settings {
 impl Config {
     /// `file` is only for naming in errors.
     pub fn parse(file: &Path, text: &str) -> Result<Self> {
-        let parsed = tree(text).and_then(|tree| Self::deserialize(toml::Deserializer::from(tree)));
-        parsed.or_else(|error| {
-            let line = error
-                .span()
-                .map(|span| file::line_at(text.as_bytes(), span.start));
-            let mut cause = mistake::from_serde(error.message());
-            if error.message().contains("dotted key") {
-                cause = cause.hint("put a name that holds a dot in quotes");
-            }
-            mistake::at(file, line, cause)
-        })
+        from_toml(file, text)
+    }
+
+    /// The user's, with the file that it is from if there is one.
+    pub fn load(dirs: &Dirs) -> Result<(Self, Option<Content>)> {
+        let path = &dirs.config;
+        let cannot_read = || format!("cannot read {}", path.display());
+        let content = file::read(path).context(cannot_read)?;
+        if content.is_none() && dirs.config_is_named {
+            let missing =
+                Error::new("there is no such file").hint("create it, or unset BOKS_CONFIG");
+            return Err(missing).context(cannot_read);
+        }
+        let text = content.as_ref().map_or("", |content| &content.text);
+        Ok((Self::parse(path, text)?, content))
     }
 
     pub fn settings(&self) -> Settings {
@@ -193,10 +186,6 @@ impl Config {
         let strings = |list: &[Text]| list.iter().map(|text| text.0.clone()).collect();
         let text = |text: &Option<Text>| text.as_ref().map(|text| text.0.clone());
         let defaults = images::Settings::default();
-        let registries = self.registries.iter().map(|(name, registry)| {
-            let (mirrors, insecure) = (registry.mirrors.clone(), registry.insecure);
-            (name.clone(), images::Registry { mirrors, insecure })
-        });
         Settings {
             pass_env: global
                 .pass_env
@@ -213,7 +202,7 @@ impl Config {
             },
             mount_git_config: global.mount_git_config.unwrap_or(true),
             images: images::Settings {
-                registries: registries.collect(),
+                registries: self.registries.clone(),
                 freshness: global
                     .freshness
                     .as_ref()
@@ -231,79 +220,5 @@ impl Config {
             backend: global.backend,
             presets: self.presets.clone(),
         }
-    }
-}
-
-/// The line of the deepest of `keys` that the file has, for mistakes that show only later.
-pub fn line_of(text: &str, keys: &[&str]) -> Option<usize> {
-    let tree = tree(text).ok()?;
-    let (mut table, mut offset) = (Some(tree.get_ref()), None);
-    for key in keys {
-        let Some((key, value)) = table.and_then(|table| table.get_key_value(*key)) else {
-            break;
-        };
-        (table, offset) = (value.get_ref().as_table(), Some(key.span().start));
-    }
-    offset.map(|offset| file::line_at(text.as_bytes(), offset))
-}
-
-/// Parses the TOML, and then reads it as its author meant it.
-fn tree(text: &str) -> Result<Spanned<DeTable<'_>>, toml::de::Error> {
-    let mut root = DeTable::parse(text)?;
-    for (section, value) in root.get_mut().iter_mut() {
-        keep_spelling(value, text);
-        match (section.get_ref().as_ref(), value.get_mut()) {
-            ("tools", DeValue::Table(named)) => join_names::<Entry>(named, text),
-            ("registries", DeValue::Table(named)) => join_names::<Registry>(named, text),
-            _ => {}
-        }
-    }
-    Ok(root)
-}
-
-/// Turns numbers and dates into the text that was written, so that `3.10` does not become `3.1`.
-fn keep_spelling<'a>(value: &mut Spanned<DeValue<'a>>, text: &'a str) {
-    let span = value.span();
-    match value.get_mut() {
-        DeValue::Table(table) => table
-            .iter_mut()
-            .for_each(|(_, value)| keep_spelling(value, text)),
-        DeValue::Array(list) => list.iter_mut().for_each(|value| keep_spelling(value, text)),
-        DeValue::String(_) | DeValue::Boolean(_) => {}
-        scalar => *scalar = DeValue::String(text[span].into()),
-    }
-}
-
-/// Undoes TOML's nesting of an unquoted name such as `python-3.9`, in a table of `T`s by name.
-fn join_names<T: Default + Serialize>(named: &mut DeTable<'_>, text: &str) {
-    let fields = serde_json::to_value(T::default()).unwrap_or_default();
-    let fields = fields
-        .as_object()
-        .into_iter()
-        .flat_map(|fields| fields.keys());
-    let fields: Vec<_> = fields.map(String::as_str).collect();
-    // What follows a dot is more of the name, unless it is a key or looks like a slip for one.
-    let continues_name = |key: &Spanned<DeString<'_>>| {
-        text[..key.span().start].ends_with('.')
-            && mistake::nearest(key.get_ref(), fields.iter().copied()).is_none()
-    };
-    let mut pending: Vec<_> = mem::take(named).into_iter().collect();
-    while let Some((name, mut value)) = pending.pop() {
-        if let DeValue::Table(table) = value.get_mut()
-            && table.keys().any(continues_name)
-        {
-            for (key, value) in mem::take(table) {
-                if continues_name(&key) {
-                    let joined = format!("{}.{}", name.get_ref(), key.get_ref());
-                    pending.push((Spanned::new(key.span(), joined.into()), value));
-                } else {
-                    table.insert(key, value);
-                }
-            }
-            if table.is_empty() {
-                continue;
-            }
-        }
-        named.insert(name, value);
     }
 }

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::Source;
 use super::index::{self, Index, Remote};
 use crate::config::entry::{Entry, Groups};
-use crate::config::file::{self, Content};
-use crate::config::mistake;
+use crate::config::file::Content;
 use crate::config::spec::ToolSpec;
-use crate::config::user::{self, Config, Settings};
+use crate::config::user::{Config, Settings};
+use crate::config::{mistake, toml};
 use crate::dirs::Dirs;
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::origin::{Origin, Sourced};
 
 pub struct Catalog<'a> {
@@ -52,15 +52,7 @@ fn target_of(entries: &[Sourced<Entry>]) -> Option<&ToolSpec> {
 impl<'a> Catalog<'a> {
     /// Makes no request: of the index at `index_url`, this has what the store has.
     pub fn load(dirs: &'a Dirs) -> Result<Self> {
-        let path = &dirs.config;
-        let cannot_read = || format!("cannot read {}", path.display());
-        let config_file = file::read(path).context(cannot_read)?;
-        if config_file.is_none() && dirs.config_is_named {
-            let missing =
-                Error::new("there is no such file").hint("create it, or unset BOKS_CONFIG");
-            return Err(missing).context(cannot_read);
-        }
-        let config = Config::parse(path, config_file.as_ref().map_or("", |file| &file.text))?;
+        let (config, config_file) = Config::load(dirs)?;
         let mut catalog = Self {
             settings: config.settings(),
             dirs,
@@ -178,7 +170,7 @@ impl<'a> Catalog<'a> {
         let line = self
             .config_file
             .as_ref()
-            .and_then(|file| user::line_of(&file.text, keys));
+            .and_then(|file| toml::line_of(&file.text, keys));
         mistake::at(&self.dirs.config, line, cause)
     }
 }

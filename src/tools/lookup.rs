@@ -15,7 +15,8 @@ use crate::error::Result;
 use crate::memo::{Memo, Stamp};
 use crate::ui;
 
-/// Changes whenever the meaning of any name may.
+/// Changes whenever the meaning of any name may: the stamps of the config and of the index's copy,
+/// each `None` if there is no such file.
 pub type CatalogVersion = [Option<Stamp>; 2];
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -26,9 +27,6 @@ pub struct Lookup {
     pub definition: Definition,
     /// `None` while a file is too new to have one.
     pub version: Option<CatalogVersion>,
-    /// Each stamp is `None` if there is no such file.
-    config_stamp: Option<Stamp>,
-    index_stamp: Option<Stamp>,
     index_due: Option<SystemTime>,
 }
 
@@ -49,9 +47,10 @@ pub fn lookup(dirs: &Dirs, name: Option<&str>, offline: bool) -> Result<Lookup> 
     );
     let memo = Memo::new(&dirs.store, "tool", &key);
     if let Some(known) = memo.read::<Lookup>()
-        && known.config_stamp == file::stamp(&dirs.config)
+        && let Some([config, index]) = known.version
+        && config == file::stamp(&dirs.config)
         && (known.settings.index_url.is_none()
-            || known.index_stamp == file::stamp(&index::copy_path(&dirs.store)))
+            || index == file::stamp(&index::copy_path(&dirs.store)))
         && !must_fetch(known.index_due)
     {
         return Ok(known);
@@ -87,8 +86,6 @@ pub fn lookup(dirs: &Dirs, name: Option<&str>, offline: bool) -> Result<Lookup> 
             .collect(),
         version: (!stamps.contains(&Some(None))).then(|| stamps.map(Option::flatten)),
         settings: catalog.settings,
-        config_stamp: stamps[0].flatten(),
-        index_stamp: stamps[1].flatten(),
         index_due,
     };
     if found.version.is_some() && !found.may_hold_secret() {

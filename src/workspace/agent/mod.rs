@@ -20,7 +20,6 @@ pub use record::Record;
 
 use super::{Blueprint, Place};
 use crate::backend::Exit;
-use crate::config::file;
 use crate::config::user::Config;
 use crate::config::values::Text;
 use crate::config::worktrees::Isolation;
@@ -74,12 +73,7 @@ impl<'a> Agents<'a> {
             Some(work_tree) if git_dir.ends_with(".git") => work_tree.to_owned(),
             _ => Repository::find(&folder).map_or_else(|| git_dir.clone(), |found| found.work_tree),
         };
-        let content = file::read(&dirs.config)
-            .context(|| format!("cannot read {}", dirs.config.display()))?;
-        let config = Config::parse(
-            &dirs.config,
-            content.as_ref().map_or("", |content| &content.text),
-        )?;
+        let (config, _) = Config::load(dirs)?;
         Ok(Self {
             dirs,
             options,
@@ -106,7 +100,7 @@ impl<'a> Agents<'a> {
             let git = Git::at(&self.git_dir, record.isolation)?;
             let secrets = secrets::read(
                 &self.repository,
-                self.config.worktrees.env_file.as_ref(),
+                text(&self.config.worktrees.env_file),
                 self.dirs,
             )?;
             if record.start.is_empty() {
@@ -137,7 +131,7 @@ impl<'a> Agents<'a> {
             let hook = Some(&choices.setup_hook[..]).filter(|lines| !lines.is_empty());
             let lines = || dependencies::commands(hook, &self.config.worktrees, &record.path);
             match record.isolation {
-                Isolation::Sandbox => self.cage(&record)?.furnish(lines)?,
+                Isolation::Sandbox => Cage::new(self, &record)?.furnish(lines)?,
                 Isolation::Host => on_host::install(self, &record, &lines())?,
             }
             record.is_complete = true;
@@ -188,12 +182,12 @@ impl<'a> Agents<'a> {
                 .map(|known| known.isolation)
                 .or(choices.isolation)
                 .or(config.isolation)
-                .unwrap_or(Isolation::Sandbox),
+                .unwrap_or_default(),
             firewall: choices.firewall.or(config.firewall).unwrap_or(true),
             harness: choose(&choices.harness, &config.harness, "claude"),
             template: choose(&choices.template, &config.template, template::BUILT_IN),
             is_complete: false,
-            ..known.unwrap_or_else(Record::blank)
+            ..known.unwrap_or_default()
         })
     }
 
@@ -268,7 +262,7 @@ impl<'a> Agents<'a> {
         let harness = Harness::named(&record.harness, &self.config)?;
         let command = [&harness.command, args].concat();
         match record.isolation {
-            Isolation::Sandbox => self.cage(record)?.launch(&harness, &command),
+            Isolation::Sandbox => Cage::new(self, record)?.launch(&harness, &command),
             Isolation::Host => Err(on_host::launch(self, record, &command)),
         }
     }
@@ -290,7 +284,7 @@ impl<'a> Agents<'a> {
             {
                 Ok(Vec::new())
             }
-            Isolation::Sandbox => self.cage(&record).and_then(|cage| cage.wind_up()),
+            Isolation::Sandbox => Cage::new(self, &record).and_then(|cage| cage.wind_up()),
             Isolation::Host => on_host::losses(&record),
         };
         let losses = losses.map(|losses| [losses, secrets::losses(&record)].concat());
@@ -314,10 +308,6 @@ impl<'a> Agents<'a> {
             Isolation::Host => on_host::remove(&git, &record)?,
         }
         record.delete(self.dirs)
-    }
-
-    fn cage<'b>(&'b self, record: &'b Record) -> Result<Cage<'b>> {
-        Cage::new(self, record)
     }
 
     /// The workspace of a sandboxed worktree, for the verbs that any workspace has.

@@ -15,7 +15,7 @@ use crate::workspace::place;
 
 const LAYOUT: &str = "agents/v1";
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Record {
     /// Also its branch.
     pub name: String,
@@ -57,22 +57,6 @@ fn file(git_dir: &Path, name: &str, extension: &str, dirs: &Dirs) -> PathBuf {
 }
 
 impl Record {
-    pub(super) fn blank() -> Self {
-        Self {
-            name: String::new(),
-            git_dir: PathBuf::new(),
-            path: PathBuf::new(),
-            isolation: Isolation::Sandbox,
-            firewall: true,
-            harness: String::new(),
-            template: String::new(),
-            start: String::new(),
-            base: None,
-            secrets: None,
-            is_complete: false,
-        }
-    }
-
     pub fn all(dirs: &Dirs) -> Vec<Self> {
         let entries = fs::read_dir(dirs.data.join(LAYOUT))
             .into_iter()

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::Record;
 use crate::build::hash;
 use crate::config::file;
-use crate::config::values::Text;
 use crate::dirs::Dirs;
 use crate::error::{Context, Result};
 
@@ -29,8 +28,8 @@ pub struct Note {
 }
 
 /// `None` if the repository has no such file.
-pub fn read(repository: &Path, setting: Option<&Text>, dirs: &Dirs) -> Result<Option<Copy>> {
-    let named = dirs.expand(super::text(&setting.cloned()).unwrap_or(".env").as_ref())?;
+pub fn read(repository: &Path, setting: Option<&str>, dirs: &Dirs) -> Result<Option<Copy>> {
+    let named = dirs.expand(setting.unwrap_or(".env").as_ref())?;
     let source = repository.join(&named);
     let is_inside = named
         .components()

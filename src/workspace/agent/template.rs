@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use crate::config::project::from_yaml;
 use crate::config::values::{Parsed, ToolName};
 use crate::config::workspace::Workspace;
+use crate::config::yaml::from_yaml;
 use crate::config::{file, mistake};
 use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
@@ -60,10 +60,10 @@ pub fn path(name: &str, dirs: &Dirs) -> Result<PathBuf> {
     let mut folder = users(name, dirs)?;
     if name == BUILT_IN && !folder.exists() {
         folder = dirs.data.join("built-in-template");
-        own_files::create_folder(&folder)?;
         for (file, text) in BUILT_IN_FILES.map(|(name, text)| (folder.join(name), text)) {
             if !fs::read(&file).is_ok_and(|known| known == text.as_bytes()) {
-                fs::write(&file, text).context(|| format!("cannot write {}", file.display()))?;
+                own_files::replace(&file, text.as_bytes())
+                    .context(|| format!("cannot write {}", file.display()))?;
             }
         }
     }

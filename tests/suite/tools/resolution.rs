@@ -354,4 +354,10 @@ fn the_config_is_where_the_environment_says_and_never_in_the_project() {
     assert_eq!(variables(&mut boks)["FROM"], "named");
     boks.env("BOKS_CONFIG", "~/missing.toml");
     boks.run().fails(125, &["missing.toml", "BOKS_CONFIG"]);
+
+    fixture.mkdir("bare/objects");
+    let mut enter = fixture.boks(["-w", "enter", "absent", "--repo", "bare"]);
+    enter.run().fails(3, &["no worktree"]);
+    enter.env("BOKS_CONFIG", "~/missing.toml");
+    enter.run().fails(125, &["missing.toml", "BOKS_CONFIG"]);
 }
