@@ -5,7 +5,7 @@ use crate::grants::{Capability, Grants};
 use crate::origin::{Origin, Sourced};
 
 /// Each is the reason why the backend lacks it, if it does.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Shortfall {
     /// Allowed hosts and forwarded services.
     pub relay: Option<&'static str>,

@@ -3,7 +3,7 @@
 //! Whatever an engine's config file could widen is spelled out, even where it is the default.
 
 use std::fs;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
 
 use super::variables::Variables;
@@ -11,7 +11,6 @@ use super::{Engine, filter, mounts, roots};
 use crate::backend::outbox::Outbox;
 use crate::engine::Kind;
 use crate::error::{Context, Result};
-use crate::grants::Publish;
 use crate::plan::{HOSTNAME, Network, Plan, Root, User};
 use crate::ui;
 
@@ -52,6 +51,8 @@ const BUILD: [&str; 3] = [
 pub struct Container {
     pub options: Vec<String>,
     pub variables: Variables,
+    /// Each published port, and its address on the host.
+    pub ports: Vec<(u16, SocketAddr)>,
     /// The engine has it by now.
     pub image: String,
     pub command: Vec<String>,
@@ -85,11 +86,18 @@ impl Container {
             format!("--workdir={}", engine.text(&plan.cwd)?),
         ]);
         options.extend(identity(engine, plan));
-        options.extend(network(engine, plan)?);
+        options.push(network(engine, plan)?.into());
+        let ports = settle_ports(plan).context(|| "cannot pick a port")?;
+        options.extend(
+            ports
+                .iter()
+                .map(|(inner, host)| format!("--publish={host}:{inner}/tcp")),
+        );
         options.extend(mounts::options(engine, plan, folder, outboxes)?);
         Ok(Self {
             options,
             variables,
+            ports,
             image: roots::provide(engine, plan)?,
             command,
         })
@@ -144,34 +152,31 @@ fn identity(engine: &Engine, plan: &Plan) -> Vec<String> {
     options
 }
 
-fn network(engine: &Engine, plan: &Plan) -> Result<Vec<String>> {
-    match &plan.network {
-        Network::Private(links) if links.is_empty() => Ok(vec!["--network=none".into()]),
-        Network::Private(_) => Err(engine.cannot("relay connections")),
-        Network::Host => Ok(vec!["--network=host".into()]),
-        Network::Routed(ports) => {
-            let own = match engine.client.kind {
-                Kind::Podman => "--network=private",
-                Kind::Docker => "--network=bridge",
-            };
-            let published = ports.iter().map(|port| publish(port.value));
-            [Ok(own.into())].into_iter().chain(published).collect()
-        }
+fn network(engine: &Engine, plan: &Plan) -> Result<&'static str> {
+    match (&plan.network, engine.client.kind) {
+        (Network::Private(links), _) if links.is_empty() => Ok("--network=none"),
+        (Network::Private(_), _) => Err(engine.cannot("relay connections")),
+        (Network::Host, _) => Ok("--network=host"),
+        (Network::Routed(_), Kind::Podman) => Ok("--network=private"),
+        (Network::Routed(_), Kind::Docker) => Ok("--network=bridge"),
     }
 }
 
-fn publish(Publish { host, inner }: Publish) -> Result<String> {
-    let pick = || -> std::io::Result<_> {
-        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?
-            .local_addr()?
-            .port();
-        ui::alert(format_args!(
-            "port {inner} is published at 127.0.0.1:{port}"
-        ));
-        Ok(port)
+fn settle_ports(plan: &Plan) -> std::io::Result<Vec<(u16, SocketAddr)>> {
+    let Network::Routed(ports) = &plan.network else {
+        return Ok(Vec::new());
     };
-    let host = host
-        .map_or_else(pick, Ok)
-        .context(|| "cannot pick a port")?;
-    Ok(format!("--publish=127.0.0.1:{host}:{inner}/tcp"))
+    // Those that are picked are held until the end, so that no two are the same.
+    let (mut held, mut settled) = (Vec::new(), Vec::new());
+    for port in ports.iter().map(|port| port.value) {
+        let mut host = SocketAddr::from((Ipv4Addr::LOCALHOST, port.host.unwrap_or(0)));
+        if port.host.is_none() {
+            let listener = TcpListener::bind(host)?;
+            host = listener.local_addr()?;
+            held.push(listener);
+            ui::alert(format_args!("port {} is published at {host}", port.inner));
+        }
+        settled.push((port.inner, host));
+    }
+    Ok(settled)
 }

@@ -6,10 +6,12 @@ mod container;
 mod filter;
 mod janitor;
 mod kept;
+mod kept_root;
 mod mounts;
 mod places;
 mod roots;
 mod run;
+mod streams;
 mod variables;
 mod visit;
 

@@ -1,26 +1,16 @@
 //! Runs a plan's container to its end, with the caller's streams and signals.
 
-use std::fs::File;
-use std::io::{self, IsTerminal, Read, Write};
-use std::os::fd::{AsFd, RawFd};
-use std::os::unix::process::CommandExt;
-use std::process::{ChildStdout, Command, Stdio};
-use std::time::{Duration, Instant};
-
-use rustix::fs::FileType;
+use std::os::fd::RawFd;
+use std::process::Command;
 
 use super::janitor::Janitor;
-use super::{Container, Engine};
+use super::{Container, Engine, streams};
 use crate::backend::attend::Attended;
 use crate::backend::outbox::{self, Outbox};
 use crate::backend::{ENDING_SIGNALS, Exit, Outcome, Role, locate};
 use crate::error::{Context, Result};
 use crate::plan::{Plan, Root};
-use crate::sys::inherited;
 use crate::{engine, ui};
-
-/// How long a tool that ignores SIGPIPE may go on writing to a reader that has left.
-const GRACE: Duration = Duration::from_secs(1);
 
 impl Engine {
     pub(in crate::backend) fn run(&self, plan: &Plan, role: Role) -> Result<Outcome> {
@@ -42,7 +32,7 @@ impl Engine {
         let mut command = self.client.command(["run", "--name", &janitor.name]);
         command.args(changes.is_none().then_some("--rm"));
         janitor.watch(&mut command)?;
-        let shares_group = connect_streams(&mut command, role)?;
+        let shares_group = streams::connect(&mut command, role)?;
         let last = plan.descriptors.iter().copied().fold(2, RawFd::max);
         container.variables.attach(&mut command, last + 1)?;
         self.pass_descriptors(&mut command, &plan.descriptors, last)?;
@@ -62,7 +52,7 @@ impl Engine {
                     .ask(["kill", &format!("--signal={signal}"), &janitor.name]),
             )
         };
-        let is_broken = output.map_or(Ok(false), |output| relay(output, kill))?;
+        let is_broken = output.map_or(Ok(false), |output| streams::relay(output, kill))?;
         let (exit, received) = client.wait()?;
 
         // An engine reports a death by a signal as a shell does, so only those are known for sure
@@ -88,13 +78,18 @@ impl Engine {
     /// podman passes a range of numbers, so the gaps are filled.
     #[cfg(target_os = "linux")]
     fn pass_descriptors(&self, command: &mut Command, wanted: &[RawFd], last: RawFd) -> Result<()> {
+        use std::os::fd::AsFd;
+
         // Through any other kind, the tool could reach a file on the host's writable mount.
-        match wanted.iter().find(|&&fd| self.is_remote || !is_pipe(fd)) {
+        match wanted
+            .iter()
+            .find(|&&fd| self.is_remote || !streams::is_pipe(fd))
+        {
             _ if wanted.is_empty() => return Ok(()),
             Some(&fd) => return Err(self.no_descriptor(fd)),
             None => command.arg(format!("--preserve-fds={}", last - 2)),
         };
-        let (wanted, (filler, _)) = (wanted.to_vec(), io::pipe()?);
+        let (wanted, (filler, _)) = (wanted.to_vec(), std::io::pipe()?);
         let filler = rustix::io::fcntl_dupfd_cloexec(filler, last + 1)?;
         crate::sys::child::before_exec(command, move || {
             let mut gaps = (3..last).filter(|fd| !wanted.contains(fd));
@@ -114,74 +109,4 @@ impl Engine {
         self.cannot(format_args!("pass /dev/fd/{fd} into its container"))
             .hint("pipe that in, or save it to a file in the work directory")
     }
-}
-
-/// The engine does not pass on that the reader has left, so the output goes through boks.
-/// Tells whether that happened.
-pub(super) fn relay(mut output: ChildStdout, kill: impl Fn(&str) + Sync) -> io::Result<bool> {
-    let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let (mut buffer, mut broken) = (vec![0; 64 << 10], None::<Instant>);
-    std::thread::scope(|scope| {
-        while let count @ 1.. = output.read(&mut buffer)? {
-            let signal = match broken {
-                None if write_patiently(&mut stdout, &buffer[..count]).is_ok() => continue,
-                None => "PIPE",
-                Some(since) if since.elapsed() > GRACE => "KILL",
-                Some(_) => continue,
-            };
-            broken = Some(Instant::now());
-            // It waits for the output to drain, and fails if the container has ended anyway.
-            let kill = &kill;
-            scope.spawn(move || kill(signal));
-        }
-        Ok(broken.is_some())
-    })
-}
-
-/// Tells whether the client has to stay in boks's process group, to read the terminal.
-pub(super) fn connect_streams(command: &mut Command, role: Role) -> io::Result<bool> {
-    let mut reads_terminal = false;
-    if let Role::Step { output } = role {
-        command.stdout(output.try_clone_to_owned()?);
-        command.stderr(output.try_clone_to_owned()?);
-    } else {
-        let is_ours = |group| group == rustix::process::getpgrp();
-        reads_terminal = rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(is_ours);
-        // The client reads whether or not the tool does, which would stop a background job.
-        if reads_terminal || !io::stdin().is_terminal() {
-            command.arg("--interactive").stdin(Stdio::inherit());
-        }
-        // A terminal merges the two outputs and changes line ends, so all have to be one already.
-        if reads_terminal && io::stdout().is_terminal() && io::stderr().is_terminal() {
-            command.arg("--tty");
-        } else if is_pipe(1) {
-            command.stdout(Stdio::piped());
-        }
-    }
-    if !reads_terminal {
-        command.process_group(0);
-    }
-    Ok(reads_terminal)
-}
-
-fn is_pipe(fd: RawFd) -> bool {
-    let kind = rustix::fs::fstat(inherited(fd)).map(|stat| FileType::from_raw_mode(stat.st_mode));
-    matches!(kind, Ok(FileType::Fifo | FileType::Socket))
-}
-
-/// Node.js leaves the pipes that it shares non-blocking.
-fn write_patiently(file: &mut File, mut bytes: &[u8]) -> io::Result<()> {
-    use rustix::event::{PollFd, PollFlags, poll};
-
-    while !bytes.is_empty() {
-        match file.write(bytes) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                rustix::io::retry_on_intr(|| {
-                    poll(&mut [PollFd::new(&*file, PollFlags::OUT)], None)
-                })?;
-            }
-            written => bytes = &bytes[written?..],
-        }
-    }
-    Ok(())
 }

@@ -12,7 +12,6 @@ use crate::engine::Kind;
 use crate::error::Result;
 use crate::origin::Origin;
 use crate::plan::Plan;
-use crate::policy::PROXY_VARIABLES;
 use crate::sys;
 
 /// The engines' parsers take lines of up to 64 KiB.
@@ -37,6 +36,9 @@ const ENGINES_OWN: [&str; 7] = [
     "_",
 ];
 
+/// Docker sets `NAME_PROXY` for each, and the same in lower case, from its config file.
+const DOCKERS_PROXIES: [&str; 5] = ["ALL", "FTP", "HTTP", "HTTPS", "NO"];
+
 #[derive(Default)]
 pub struct Variables {
     /// An env file, which goes through a pipe.
@@ -44,7 +46,7 @@ pub struct Variables {
     /// What an env file cannot hold. The engine takes these from its own environment.
     awkward: Vec<(String, String)>,
     /// What Docker would add from its config file, logins included.
-    withheld: Vec<&'static str>,
+    withheld: Vec<String>,
 }
 
 impl Variables {
@@ -67,8 +69,12 @@ impl Variables {
             }
         }
         if engine.client.kind == Kind::Docker {
-            let is_unset = |name: &&str| !plan.env.contains_key(std::ffi::OsStr::new(name));
-            variables.withheld = PROXY_VARIABLES.into_iter().filter(is_unset).collect();
+            let names = DOCKERS_PROXIES.map(|kind| format!("{kind}_PROXY"));
+            let names = names
+                .into_iter()
+                .flat_map(|name| [name.to_lowercase(), name]);
+            let is_unset = |name: &String| !plan.env.contains_key(std::ffi::OsStr::new(name));
+            variables.withheld = names.filter(is_unset).collect();
         }
         Ok(variables)
     }

@@ -6,7 +6,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Command;
 
 use super::variables::Variables;
-use super::{Engine, container, run};
+use super::{Engine, container, streams};
 use crate::backend::attend::Attended;
 use crate::backend::lasting::Visit;
 use crate::backend::{Exit, Role};
@@ -36,7 +36,7 @@ impl Engine {
         let role = match visit {
             Visit::Attended(role) => role,
             Visit::Service { output } => {
-                run::connect_streams(&mut command, Role::Step { output })?;
+                streams::connect(&mut command, Role::Step { output })?;
                 self.escort(&mut command, name, plan, "")?;
                 let status = command.process_group(0).status().context(cannot_start)?;
                 let code = status.code().unwrap_or_default() as u8;
@@ -44,7 +44,7 @@ impl Engine {
             }
         };
         let mark = format!("/run/.boks-visit-{}", std::process::id());
-        let shares_group = run::connect_streams(&mut command, role)?;
+        let shares_group = streams::connect(&mut command, role)?;
         self.escort(&mut command, name, plan, &mark)?;
         let mut client = Attended::spawn(&mut command, shares_group).context(cannot_start)?;
         drop(command);
@@ -56,7 +56,7 @@ impl Engine {
             ]))
         };
         let output = client.child.stdout.take();
-        let is_broken = output.map_or(Ok(false), |output| run::relay(output, send))?;
+        let is_broken = output.map_or(Ok(false), |output| streams::relay(output, send))?;
         Ok(match client.wait()? {
             (_, Some(signal)) if crate::backend::ENDING_SIGNALS.contains(&signal) => {
                 send(&signal.to_string());
