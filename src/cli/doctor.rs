@@ -1,6 +1,5 @@
 //! `--doctor`: what this machine allows, and how to get the rest.
 
-use std::fmt::Write;
 use std::path::Path;
 
 use serde::Serialize;
@@ -41,12 +40,11 @@ struct Finding {
     limits: Vec<String>,
 }
 
-pub fn doctor(options: &Options, json: bool) -> Result<Exit> {
-    let dirs = Dirs::from_env()?;
-    let wanted = resolve::backend(options, &dirs);
+pub fn doctor(options: &Options, dirs: &Dirs, json: bool) -> Result<Exit> {
+    let wanted = resolve::backend(options, dirs);
     let backends = BACKENDS.map(|(name, backend)| {
         let tried =
-            Backend::choose(backend, &dirs).and_then(|it| it.check().map(|()| it.limits(None)));
+            Backend::choose(backend, dirs).and_then(|it| it.check().map(|()| it.limits(None)));
         Finding::of(name, tried)
     });
     let [native, podman, ..] = &backends;
@@ -64,10 +62,7 @@ pub fn doctor(options: &Options, json: bool) -> Result<Exit> {
         config,
         store,
     };
-    match json {
-        true => super::print(serde_json::to_string_pretty(&diagnosis)? + "\n"),
-        false => super::print(diagnosis.text()?),
-    }?;
+    super::show(json, &diagnosis, Diagnosis::text)?;
     Ok(Exit::Code(match diagnosis.ready {
         true => 0,
         false => Status::Failure as u8,
@@ -105,36 +100,32 @@ impl Finding {
         }
     }
 
-    fn write(&self, text: &mut String, heading: &str, if_well: &str) -> std::fmt::Result {
+    fn text(&self, heading: &str, if_well: &str) -> String {
         let verdict = self.problem.as_deref().unwrap_or(if_well);
         let fixes = self.fixes.iter().map(|fix| format!("\n  hint: {fix}"));
         let limits = self.limits.iter().map(|it| format!("\n  limit: {it}"));
         let lines = verdict.to_owned() + &fixes.chain(limits).collect::<String>();
         let lines = ui::printable(&lines).replace('\n', "\n          ");
-        writeln!(text, "{heading:<10}{lines}")
+        format!("{heading:<10}{lines}\n")
     }
 }
 
 impl Diagnosis {
-    fn text(&self) -> Result<String, std::fmt::Error> {
+    fn text(&self) -> String {
         let mut text = String::new();
         for backend in &self.backends {
             let if_well = match backend.limits.is_empty() {
                 true => "works, with every guarantee",
                 false => "works",
             };
-            backend.write(&mut text, &backend.name, if_well)?;
+            text += &backend.text(&backend.name, if_well);
         }
-        self.config.write(&mut text, "config", &self.config.name)?;
-        self.store.write(&mut text, "store", &self.store.name)?;
-        match self.ready {
-            true => writeln!(text, "\nTools run on the {} backend.", self.backend),
-            false => writeln!(
-                text,
-                "\nNot ready to run tools on the {} backend.",
-                self.backend
-            ),
-        }?;
-        Ok(text)
+        text += &self.config.text("config", &self.config.name);
+        text += &self.store.text("store", &self.store.name);
+        let verdict = match self.ready {
+            true => "Tools run",
+            false => "Not ready to run tools",
+        };
+        format!("{text}\n{verdict} on the {} backend.\n", self.backend)
     }
 }

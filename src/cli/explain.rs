@@ -2,7 +2,6 @@
 //!
 //! It shows the names of variables and never a value, nor what is in a generated file.
 
-use std::fmt::Write;
 use std::path::Path;
 
 use serde::Serialize;
@@ -47,13 +46,9 @@ struct Place {
     origin: Origin,
 }
 
-pub fn explain(request: &Request, json: bool) -> Result<()> {
-    let (dirs, cwd) = (Dirs::from_env()?, run::work_directory()?);
-    let explanation = Explanation::of(&run::prepare(request, &dirs, &cwd, Intent::Explain)?);
-    match json {
-        true => super::print(serde_json::to_string_pretty(&explanation)? + "\n"),
-        false => super::print(explanation.text()?),
-    }
+pub fn explain(request: &Request, dirs: &Dirs, json: bool) -> Result<()> {
+    let prepared = run::prepare(request, dirs, &run::work_directory()?, Intent::Explain)?;
+    super::show(json, &Explanation::of(&prepared), Explanation::text)
 }
 
 fn texts<T>(items: &[Sourced<T>], text: impl Fn(&T) -> String) -> Vec<Sourced<String>> {
@@ -109,7 +104,7 @@ impl Explanation {
         }
     }
 
-    fn text(&self) -> Result<String, std::fmt::Error> {
+    fn text(&self) -> String {
         let sourced = |item: &Sourced<String>| format!("{}  ({})", item.value, item.origin);
         let each = |items: &[Sourced<String>]| items.iter().map(sourced).collect::<Vec<_>>();
         let by_origin = |items: &[Sourced<String>]| {
@@ -166,15 +161,11 @@ impl Explanation {
                 lines.push("none".into());
             }
             for line in lines {
-                writeln!(
-                    text,
-                    "{:<11}{}",
-                    std::mem::take(&mut heading),
-                    ui::printable_line(&line)
-                )?;
+                let heading = std::mem::take(&mut heading);
+                text += &format!("{heading:<11}{}\n", ui::printable_line(&line));
             }
         }
-        Ok(text)
+        text
     }
 }
 

@@ -32,7 +32,7 @@ pub struct CommandLine {
     pub words: Vec<OsString>,
     #[command(flatten)]
     pub flags: Flags,
-    /// Print JSON, with --explain, --list or --doctor
+    /// Print JSON, with --explain, --list, --doctor, -w status or -w ls
     #[arg(long, requires = "has_json")]
     pub json: bool,
     #[command(flatten, next_help_heading = "Verbs")]
@@ -51,13 +51,13 @@ pub struct Verb {
     /// Run nothing; show what TOOL would get, and why
     #[arg(long)]
     pub explain: bool,
-    /// Show known tools, shims and stored images
+    /// Show known tools, shims, stored images and environments
     #[arg(long, conflicts_with = "words")]
     pub list: bool,
     /// Fetch the images of tools now, or the one that --image names
     #[arg(long, value_name = "TOOL", num_args = 0..)]
     pub pull: Option<Vec<OsString>>,
-    /// Check the tags of these tools again, or of all stored images
+    /// Check the tags and packages of these tools again, or of all that is stored
     #[arg(long, value_name = "TOOL", num_args = 0..)]
     pub update: Option<Vec<OsString>>,
     /// Remove all built environments, and keep their base images

@@ -10,25 +10,24 @@ use crate::host_programs;
 use crate::origin::Origin;
 use crate::run::request::{Options, Request};
 use crate::run::resolve::resolve;
-
 use crate::tools::shims::{self, Shim};
-use crate::ui;
+use crate::{run, ui};
 
 /// Installs all of `tools`, or none if one of them cannot be.
-pub fn install(tools: &[ToolSpec], options: &Options) -> Result<()> {
-    let (dirs, cwd) = (Dirs::from_env()?, env::current_dir()?);
-    let folder = crate::tools::settings(&dirs)?.shim_dir(&dirs)?;
+pub fn install(tools: &[ToolSpec], options: &Options, dirs: &Dirs) -> Result<()> {
+    let cwd = run::work_directory()?;
+    let folder = crate::tools::settings(dirs)?.shim_dir(dirs)?;
     let boks = shims::lasting_path_of_boks().context(|| "cannot install shims")?;
     let cannot = |tool: &ToolSpec| format!("cannot install {tool}");
     let mut planned = Vec::new();
     for tool in tools {
-        let shim = Shim::place(tool, &folder, &dirs).context(|| cannot(tool))?;
+        let shim = Shim::place(tool, &folder, dirs).context(|| cannot(tool))?;
         let request = Request {
             tool: tool.clone(),
             args: Vec::new(),
             options: options.clone(),
         };
-        planned.push((tool, shim, resolve(&request, &dirs, &cwd)?.image));
+        planned.push((tool, shim, resolve(&request, dirs, &cwd)?.image));
     }
     for (tool, shim, image) in &planned {
         shim.install(&boks).context(|| cannot(tool))?;
@@ -47,13 +46,12 @@ pub fn install(tools: &[ToolSpec], options: &Options) -> Result<()> {
     Ok(())
 }
 
-pub fn uninstall(tools: &[ToolSpec]) -> Result<()> {
-    let dirs = Dirs::from_env()?;
-    let folder = crate::tools::settings(&dirs)?.shim_dir(&dirs)?;
+pub fn uninstall(tools: &[ToolSpec], dirs: &Dirs) -> Result<()> {
+    let folder = crate::tools::settings(dirs)?.shim_dir(dirs)?;
     let cannot = |tool: &ToolSpec| format!("cannot uninstall {tool}");
     let mut planned = Vec::new();
     for tool in tools {
-        let shim = Shim::place(tool, &folder, &dirs).context(|| cannot(tool))?;
+        let shim = Shim::place(tool, &folder, dirs).context(|| cannot(tool))?;
         if !shim.exists() {
             let absent = Error::new(format!("it has no shim in {}", folder.display()));
             return Err(absent.hint("boks --list shows the shims")).context(|| cannot(tool));

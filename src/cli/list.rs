@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use crate::dirs::Dirs;
 use crate::error::Result;
-use crate::run::request::Options;
 use crate::store::{Kind, Listing, Store};
 use crate::tools::{Catalog, shims};
 use crate::ui;
@@ -49,14 +48,13 @@ struct StoredImage {
     last_used: String,
 }
 
-pub fn list(_options: &Options, json: bool) -> Result<()> {
-    let dirs = Dirs::from_env()?;
-    let catalog = Catalog::load(&dirs)?;
+pub fn list(dirs: &Dirs, json: bool) -> Result<()> {
+    let catalog = Catalog::load(dirs)?;
     let tools = catalog
         .names()
         .into_iter()
         .map(|name| Tool::of(name, &catalog));
-    let shims = shims::list(&catalog.settings.shim_dir(&dirs)?, &dirs)?;
+    let shims = shims::list(&catalog.settings.shim_dir(dirs)?, dirs)?;
     let store = Store::open(&dirs.store)?;
     let images = store.list(Kind::Image);
     let built = [Kind::Step, Kind::Composition].map(|kind| store.list(kind));
@@ -66,10 +64,7 @@ pub fn list(_options: &Options, json: bool) -> Result<()> {
         images: images.into_iter().map(StoredImage::of).collect(),
         environments: built.into_iter().flatten().map(Environment::of).collect(),
     };
-    super::print(match json {
-        true => serde_json::to_string_pretty(&inventory)? + "\n",
-        false => inventory.text(),
-    })
+    super::show(json, &inventory, Inventory::text)
 }
 
 impl Tool {

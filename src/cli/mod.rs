@@ -25,8 +25,9 @@ use crate::error::{Context, Error, Result};
 use crate::origin::Origin;
 use crate::run::request::{Options, Request};
 use crate::run::{self, Exit};
-use crate::tools::{Catalog, shims};
+use crate::tools::shims;
 use crate::ui;
+use crate::workspace::nearest;
 use flags::Flags;
 use grammar::{CommandLine, OnlyFlags};
 
@@ -68,7 +69,7 @@ fn run_shim(name: &str, args: &[OsString]) -> Result<Exit> {
         tool: shims::spec_of(name, &dirs)?,
         args: args.to_vec(),
     };
-    match workspace::intercept(&request, &dirs, &cwd)? {
+    match nearest::intercept(&request, &dirs, &cwd)? {
         Some(exit) => Ok(exit),
         None => run::run(&request, &dirs, &cwd),
     }
@@ -118,35 +119,32 @@ fn perform(
         );
     }
     let options = options(flags)?;
+    // Completions and the manual are made where packages are built, perhaps with no home.
+    let dirs = Dirs::from_env;
     if let Some(listed) = verb.install {
-        install::install(&some_tools(listed, "--install")?, &options)?;
+        install::install(&some_tools(listed, "--install")?, &options, &dirs()?)?;
     } else if let Some(listed) = verb.uninstall {
-        install::uninstall(&some_tools(listed, "--uninstall")?)?;
+        install::uninstall(&some_tools(listed, "--uninstall")?, &dirs()?)?;
     } else if verb.workspace {
-        return workspace::perform(&words, &options, json);
+        return workspace::perform(&words, &options, &dirs()?, json);
     } else if verb.trust {
-        trust::trust()?;
+        trust::trust(&dirs()?)?;
     } else if verb.untrust {
-        trust::untrust()?;
+        trust::untrust(&dirs()?)?;
     } else if verb.explain {
-        explain::explain(&request(&words, options)?, json)?;
+        explain::explain(&request(&words, options)?, &dirs()?, json)?;
     } else if verb.list {
-        list::list(&options, json)?;
+        list::list(&dirs()?, json)?;
     } else if let Some(listed) = verb.pull {
-        pull::pull(&tools(listed)?, &options)?;
+        pull::pull(&tools(listed)?, &options, &dirs()?)?;
     } else if let Some(listed) = verb.update {
-        if !options.offline
-            && let Err(error) = Catalog::load(&Dirs::from_env()?)?.fetch_index()
-        {
-            ui::notice(error);
-        }
-        pull::update(&tools(listed)?, &options)?;
+        pull::update(&tools(listed)?, &options, &dirs()?)?;
     } else if verb.clean {
-        prune::clean()?;
+        prune::clean(&dirs()?)?;
     } else if verb.doctor {
-        return doctor::doctor(&options, json);
+        return doctor::doctor(&options, &dirs()?, json);
     } else if let Some(age) = verb.prune {
-        prune::prune(age)?;
+        prune::prune(age, &dirs()?)?;
     } else if let Some(shell) = verb.completions {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut CommandLine::command(), "boks", &mut script);
@@ -229,6 +227,14 @@ fn usage_error(error: &clap::Error) -> Error {
         Some(nearest) => usage.hint(format!("did you mean {nearest}?")),
         None => usage.hint("boks --help lists the options"),
     }
+}
+
+/// Prints `value` as JSON, or as its `text`.
+fn show<T: serde::Serialize>(json: bool, value: &T, text: impl Fn(&T) -> String) -> Result<()> {
+    print(match json {
+        true => serde_json::to_string_pretty(value)? + "\n",
+        false => text(value),
+    })
 }
 
 /// Writes a verb's result to stdout. A reader that has seen enough is no error.

@@ -9,15 +9,15 @@ use crate::error::Result;
 use crate::store::{Kind, Pruned, Store};
 use crate::{engine, ui};
 
-pub fn prune(unused_for: Duration) -> Result<()> {
-    let store = Store::open(&Dirs::from_env()?.store)?;
+pub fn prune(unused_for: Duration, dirs: &Dirs) -> Result<()> {
+    let store = Store::open(&dirs.store)?;
     report(&store.prune(unused_for)?);
     engine::forget_stale(&store);
     Ok(())
 }
 
-pub fn clean() -> Result<()> {
-    let store = Store::open(&Dirs::from_env()?.store)?;
+pub fn clean(dirs: &Dirs) -> Result<()> {
+    let store = Store::open(&dirs.store)?;
     report(&store.clear(&[Kind::Step, Kind::Composition])?);
     engine::forget_stale(&store);
     Ok(())

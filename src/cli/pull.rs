@@ -14,32 +14,37 @@ use crate::run::ground::Supplier;
 use crate::run::request::{Options, Request};
 use crate::run::{self, resolve};
 use crate::store::Store;
-use crate::tools::{self, Source};
+use crate::tools::{self, Catalog, Source};
 use crate::ui;
 
 /// Fetches and builds all that `tools` run on, or fetches the image in `options`.
-pub fn pull(tools: &[ToolSpec], options: &Options) -> Result<()> {
+pub fn pull(tools: &[ToolSpec], options: &Options, dirs: &Dirs) -> Result<()> {
     if tools.is_empty() && options.image.is_none() {
         return Err(Error::new("--pull names nothing to fetch")
             .hint("write boks --pull TOOL..., or boks --pull --image REF"));
     }
-    fetch(tools, options, Effort::Build)
+    fetch(tools, options, dirs, Effort::Build)
 }
 
-/// Checks the tags of `tools` and resolves their packages again; with none, of all that is stored.
-pub fn update(tools: &[ToolSpec], options: &Options) -> Result<()> {
+/// Fetches the index, checks the tags of `tools` and resolves their packages again. With no tools,
+/// that goes for all that is stored.
+pub fn update(tools: &[ToolSpec], options: &Options, dirs: &Dirs) -> Result<()> {
+    if !options.offline
+        && let Err(error) = Catalog::load(dirs)?.fetch_index()
+    {
+        ui::notice(error);
+    }
     let effort = Effort::Update(SystemTime::now());
     if !tools.is_empty() || options.image.is_some() {
-        return fetch(tools, options, effort);
+        return fetch(tools, options, dirs, effort);
     }
-    let dirs = Dirs::from_env()?;
-    let mut images = Images::new(options, &dirs)?;
+    let mut images = Images::new(options, dirs)?;
     let references = image::stored_tags(&images.store);
     if references.is_empty() {
         ui::notice("no stored image has a tag to check");
     }
     let refreshed = each(references, |reference| images.refresh(&reference));
-    let outcomes = [refreshed, update_environments(options, &dirs, effort)];
+    let outcomes = [refreshed, update_environments(options, dirs, effort)];
     each(outcomes, |outcome| outcome)
 }
 
@@ -62,9 +67,9 @@ fn update_environments(options: &Options, dirs: &Dirs, effort: Effort) -> Result
     each(orders, |order| supplier.environment(&order).map(drop))
 }
 
-fn fetch(tools: &[ToolSpec], options: &Options, effort: Effort) -> Result<()> {
-    let (dirs, cwd) = (Dirs::from_env()?, run::work_directory()?);
-    let images = std::cell::RefCell::new(Images::new(options, &dirs)?);
+fn fetch(tools: &[ToolSpec], options: &Options, dirs: &Dirs, effort: Effort) -> Result<()> {
+    let cwd = run::work_directory()?;
+    let images = std::cell::RefCell::new(Images::new(options, dirs)?);
     let refresh = |reference: &Reference| images.borrow_mut().refresh(reference);
     let say_host = || ui::notice("a tool of the host needs no image");
     match (tools, options.image.as_ref().map(|image| &image.value)) {
@@ -78,16 +83,16 @@ fn fetch(tools: &[ToolSpec], options: &Options, effort: Effort) -> Result<()> {
             args: Vec::new(),
             options: options.clone(),
         };
-        resolve::resolve(&request, &dirs, &cwd)
+        resolve::resolve(&request, dirs, &cwd)
     };
     let all: Vec<_> = tools.iter().map(resolve).collect::<Result<_>>()?;
     each(&all, |resolved| {
         if resolved.image.value == Source::Host {
             say_host();
         }
-        let backend = Backend::settle(resolved.backend, &dirs)?;
+        let backend = Backend::settle(resolved.backend, dirs)?;
         let supplier = Supplier {
-            builder: Builder::new(&dirs, &backend, &resolved.protection)?,
+            builder: Builder::new(dirs, &backend, &resolved.protection)?,
             images: &resolved.images,
             effort: if options.offline {
                 Effort::Offline

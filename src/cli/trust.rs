@@ -6,35 +6,34 @@ use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
 use crate::run::approval::{self, Approvals, Decision};
 use crate::run::project::Boksrc;
-use crate::ui;
 use crate::workspace::Source;
+use crate::{run, ui};
 
-pub fn trust() -> Result<()> {
-    let dirs = Dirs::from_env()?;
+pub fn trust(dirs: &Dirs) -> Result<()> {
     let (boksrc, devcontainer) = nearest().context(|| "cannot approve the project's config")?;
     let say = |file: &Path, summary| {
         let path = ui::printable_line(&file.to_string_lossy());
         ui::notice(format_args!("approved {path}, which asks for:\n{summary}"));
     };
     if let Some(boksrc) = boksrc {
-        say(&boksrc.path, boksrc.approve(&dirs)?.summary());
+        say(&boksrc.path, boksrc.approve(dirs)?.summary());
     }
     if let Some(source) = devcontainer {
-        Approvals::of(source.file(), &dirs)
+        Approvals::of(source.file(), dirs)
             .record(&approval::fingerprint(source.project()), Decision::Approved)?;
         say(source.file(), approval::summary(source.project()));
     }
     Ok(())
 }
 
-pub fn untrust() -> Result<()> {
+pub fn untrust(dirs: &Dirs) -> Result<()> {
     let (boksrc, devcontainer) = nearest().context(|| "cannot withdraw an approval")?;
     for file in boksrc
         .iter()
         .map(|boksrc| &*boksrc.path)
         .chain(devcontainer.iter().map(Source::file))
     {
-        let had_any = Approvals::of(file, &Dirs::from_env()?).forget()?;
+        let had_any = Approvals::of(file, dirs).forget()?;
         let state = if had_any { "is no longer" } else { "was not" };
         ui::notice(format_args!("{} {state} approved", file.display()));
     }
@@ -42,7 +41,7 @@ pub fn untrust() -> Result<()> {
 }
 
 fn nearest() -> Result<(Option<Boksrc>, Option<Source>)> {
-    let cwd = std::env::current_dir()?;
+    let cwd = run::work_directory()?;
     let boksrc = Boksrc::nearest(&cwd);
     let devcontainer = match Source::find(&cwd) {
         // A dev container that boks cannot use must not stand in the way of a .boksrc.

@@ -1,20 +1,19 @@
 //! `-w VERB`.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
+use super::show;
 use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
-use crate::run::project::Boksrc;
-use crate::run::request::{Options, Request};
+use crate::run::request::Options;
 use crate::run::{self, Exit};
 use crate::ui;
-use crate::workspace::agent::{Agents, Record};
-use crate::workspace::{self, Call, Place, ServiceState, Session, Source, Summary};
+use crate::workspace::agent::Agents;
+use crate::workspace::{self, Call, ServiceState, Summary, nearest};
 
 /// One long-lived sandbox for each worktree
 #[derive(Parser)]
@@ -84,7 +83,7 @@ enum Verb {
     Supervise,
 }
 
-pub fn perform(words: &[OsString], options: &Options, as_json: bool) -> Result<Exit> {
+pub fn perform(words: &[OsString], options: &Options, dirs: &Dirs, as_json: bool) -> Result<Exit> {
     let Line { verb, repo } = match Line::try_parse_from(words) {
         Ok(line) => line,
         Err(error) if error.use_stderr() && !words.is_empty() => {
@@ -92,31 +91,32 @@ pub fn perform(words: &[OsString], options: &Options, as_json: bool) -> Result<E
         }
         Err(help) => return super::print(help.to_string()).map(|()| Exit::Code(0)),
     };
-    let dirs = &Dirs::from_env()?;
     if repo.is_some() && !matches!(verb, Verb::Agent(_) | Verb::Ls { .. }) {
         return Err(
             Error::new("--repo goes with create, enter, teardown and ls")
                 .hint("change to the worktree instead"),
         );
     }
+    let session = || nearest::session(&run::work_directory()?, dirs, options);
+    let place = || nearest::place(&run::work_directory()?, dirs);
     match verb {
         Verb::Agent(verb) => {
-            return refuse_grants(options)
-                .and_then(|()| super::agent::perform(verb, repo, dirs, options));
+            nearest::refuse_grants(options)?;
+            return super::agent::perform(verb, repo, dirs, options);
         }
         Verb::Supervise => workspace::supervisor::main(options.backend.unwrap_or_default(), dirs)?,
-        Verb::Up { recreate } => announce(&session(dirs, options)?.up(recreate)?),
-        Verb::Restart => announce(&session(dirs, options)?.restart()?),
+        Verb::Up { recreate } => announce(&session()?.up(recreate)?),
+        Verb::Restart => announce(&session()?.restart()?),
         Verb::Run { command } => {
-            let session = session(dirs, options)?;
+            let session = session()?;
             return session.run(&session.reach()?, &command, &run::work_directory()?);
         }
-        Verb::Status { json } => show(json || as_json, &place(dirs)?.summary()?, status_text)?,
+        Verb::Status { json } => show(json || as_json, &place()?.summary()?, status_text)?,
         Verb::Ls { json } => {
             let agents = repo
                 .map(|repo| Agents::of(&repo, dirs, options))
                 .transpose()?;
-            let mut all = summaries(dirs)?;
+            let mut all = workspace::summaries(dirs)?;
             all.retain(|summary| {
                 agents.as_ref().is_none_or(|agents| {
                     summary
@@ -129,13 +129,13 @@ pub fn perform(words: &[OsString], options: &Options, as_json: bool) -> Result<E
                 all.iter().map(list_line).collect()
             })?;
         }
-        Verb::Logs { follow } => match place(dirs)?.show_log(follow, &mut std::io::stdout()) {
+        Verb::Logs { follow } => match place()?.show_log(follow, &mut std::io::stdout()) {
             Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {}
             shown => shown.context(|| "cannot show the log")?,
         },
-        Verb::Down => drop(place(dirs)?.down()?),
+        Verb::Down => place()?.down()?,
         Verb::Rm { volumes } => {
-            let place = place(dirs)?;
+            let place = place()?;
             place.remove(volumes)?;
             if let kept @ [_, ..] = &place.volume_names()[..] {
                 ui::notice(format_args!(
@@ -151,130 +151,12 @@ pub fn perform(words: &[OsString], options: &Options, as_json: bool) -> Result<E
     Ok(Exit::Code(0))
 }
 
-/// Runs a shim's command in the workspace, if the project says so.
-pub fn intercept(request: &Request, dirs: &Dirs, cwd: &Path) -> Result<Option<Exit>> {
-    let (name, options) = (&request.tool.name, &request.options);
-    if options.no_project
-        || !Boksrc::nearest(cwd).is_some_and(|boksrc| boksrc.intercepts(dirs, name))
-        || Record::around(cwd, dirs).is_some()
-    {
-        return Ok(None);
-    }
-    let approved = source(cwd)?
-        .approved(dirs)
-        .map_err(|error| error.hint("to run without it, set BOKS_ARGS=--no-project"));
-    let Some(blueprint) = approved? else {
-        return Ok(None);
-    };
-    refuse_grants(options)?;
-    let session = Session::new(blueprint, dirs, options);
-    session
-        .run(
-            &session.reach()?,
-            &[&[name.into()], &request.args[..]].concat(),
-            cwd,
-        )
-        .map(Some)
-}
-
-fn summaries(dirs: &Dirs) -> Result<Vec<Summary>> {
-    let mut all: BTreeMap<_, _> = Place::all(dirs)
-        .into_iter()
-        .map(|place| (place.top, None))
-        .collect();
-    all.extend(
-        Record::all(dirs)
-            .into_iter()
-            .map(|record| (record.path.clone(), Some(record))),
-    );
-    let summary = |(top, agent): (PathBuf, _)| {
-        Ok(Summary {
-            agent,
-            ..Place::of(&top, dirs).summary()?
-        })
-    };
-    all.into_iter().map(summary).collect()
-}
-
-fn source(cwd: &Path) -> Result<Source> {
-    Source::find(cwd)?.ok_or_else(|| {
-        Error::new(format!(
-            "no workspace is defined at or above {}",
-            cwd.display()
-        ))
-        .hint("add `workspace: { image: IMAGE }` to .boksrc, or a .devcontainer/devcontainer.json")
-    })
-}
-
-fn session<'a>(dirs: &'a Dirs, options: &'a Options) -> Result<Session<'a>> {
-    refuse_grants(options)?;
-    let cwd = run::work_directory()?;
-    if let Some(record) = Record::around(&cwd, dirs) {
-        return Ok(Session::new(
-            Agents::of(&cwd, dirs, options)?.blueprint(&record)?,
-            dirs,
-            options,
-        ));
-    }
-    let source = source(&cwd)?;
-    let file = source.file().display().to_string();
-    let declined = || {
-        Error::new(format!("cannot use {file}: you declined it")).hint("boks --trust approves it")
-    };
-    Ok(Session::new(
-        source.approved(dirs)?.ok_or_else(declined)?,
-        dirs,
-        options,
-    ))
-}
-
-/// Ignoring `--cap ro` would be worse than refusing it.
-fn refuse_grants(options: &Options) -> Result<()> {
-    let grants = &options.grants;
-    let counts = [
-        grants.capabilities.len(),
-        grants.mounts.len(),
-        grants.ports.len(),
-        grants.allow_hosts.len(),
-        grants.forwards.len(),
-        options.compose.len(),
-        options.package_files.len(),
-    ];
-    match counts.iter().any(|&count| count > 0) || options.image.is_some() || options.no_project {
-        true => Err(Error::new(
-            "cannot change a workspace's sandbox with options: only --env applies",
-        )
-        .hint("its definition says what it may have")),
-        false => Ok(()),
-    }
-}
-
-/// Stopping and looking need no approval, nor a definition that still parses.
-fn place(dirs: &Dirs) -> Result<Place> {
-    let cwd = run::work_directory()?;
-    if let Some(record) = Record::around(&cwd, dirs) {
-        return Ok(Place::of(&record.path, dirs));
-    }
-    match (source(&cwd), Place::around(&cwd, dirs)) {
-        (Ok(source), Some(known)) if known.top.starts_with(source.top()) => Ok(known),
-        (Ok(source), _) => Ok(Place::of(source.top(), dirs)),
-        (Err(error), known) => known.ok_or(error),
-    }
-}
-
 fn announce(call: &Call) {
     for port in &call.status.ports {
         ui::alert(format_args!(
             "port {} is published at {}",
             port.inner, port.host
         ));
-    }
-}
-
-fn show<T: serde::Serialize>(json: bool, value: &T, text: impl Fn(&T) -> String) -> Result<()> {
-    match json {
-        true => super::print(serde_json::to_string_pretty(value)? + "\n"),
-        false => super::print(text(value)),
     }
 }
 

@@ -6,7 +6,7 @@
 use std::env;
 use std::ffi::OsStr;
 use std::fs;
-use std::io::{self};
+use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
@@ -87,7 +87,8 @@ impl<'a> Shim<'a> {
 
     /// Makes the shim, or points it at `boks` again, with no moment at which it is missing.
     pub fn install(&self, boks: &Path) -> Result<()> {
-        let folder = folder_for(&self.link)?;
+        let folder = self.link.parent().expect("it is in the shims' folder");
+        fs::create_dir_all(folder).context(|| format!("cannot create {}", folder.display()))?;
         if self.link.file_name() == Some(self.tool.to_string().as_ref()) {
             remove(&self.pin)?;
         } else {
@@ -132,12 +133,6 @@ pub fn lasting_path_of_boks() -> Result<PathBuf> {
 
 fn pin(name: &str, dirs: &Dirs) -> PathBuf {
     dirs.data.join("pins").join(name)
-}
-
-fn folder_for(file: &Path) -> Result<&Path> {
-    let folder = file.parent().expect("shims and pins are in folders");
-    fs::create_dir_all(folder).context(|| format!("cannot create {}", folder.display()))?;
-    Ok(folder)
 }
 
 fn remove(file: &Path) -> Result<()> {

@@ -40,6 +40,13 @@ pub struct Status {
     pub notices: Vec<String>,
 }
 
+impl Status {
+    pub fn is_degraded(&self) -> bool {
+        let mut services = self.services.iter();
+        services.any(|service| service.state == ServiceState::GivenUp)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Phase {
@@ -142,16 +149,14 @@ fn connect(place: &Place) -> Result<Option<UnixStream>> {
     }
 }
 
-/// Returns once the supervisor has ended, and says whether there was one. This needs no
-/// understanding between versions of boks.
-pub fn stop(place: &Place) -> Result<bool> {
+/// Returns once the supervisor has ended. This needs no understanding between versions of boks.
+pub fn stop(place: &Place) -> Result<()> {
     let stream = connect(place)?;
     if let Some(mut stream) = stream.as_ref() {
         // If this fails, it is ending anyway.
         let _ = stream.write_all(b".");
     }
-    place.await_supervisors_end()?;
-    Ok(stream.is_some())
+    place.await_supervisors_end().map(drop)
 }
 
 impl Call {

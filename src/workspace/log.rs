@@ -3,11 +3,13 @@
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, PipeWriter, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
+use super::{Call, Place};
 use crate::backend::output;
 use crate::ui;
 
@@ -24,7 +26,7 @@ pub struct Log {
 }
 
 /// The older part of the log at `path`.
-pub fn older(path: &Path) -> PathBuf {
+fn older(path: &Path) -> PathBuf {
     path.with_extension("old")
 }
 
@@ -100,6 +102,32 @@ impl Log {
             }
         };
         Ok((writer, std::thread::Builder::new().spawn(copy)?))
+    }
+}
+
+impl Place {
+    /// Copies the log to `out`. With `follow` that goes on while the workspace is up.
+    pub fn show_log(&self, follow: bool, out: &mut impl Write) -> io::Result<()> {
+        if let Ok(mut older) = File::open(older(&self.log())) {
+            io::copy(&mut older, out)?;
+        }
+        let Ok(mut file) = File::open(self.log()) else {
+            return Ok(());
+        };
+        loop {
+            let goes_on = follow && matches!(Call::to(self), Ok(Some(_)));
+            let next = File::open(self.log()).ok().filter(|next| {
+                next.metadata().ok().map(|meta| meta.ino())
+                    != file.metadata().ok().map(|meta| meta.ino())
+            });
+            io::copy(&mut file, out)?;
+            out.flush()?;
+            match next {
+                Some(next) => file = next,
+                None if goes_on => std::thread::sleep(Duration::from_millis(200)),
+                None => return Ok(()),
+            }
+        }
     }
 }
 

@@ -29,7 +29,7 @@ impl Supervisor {
             std::thread::Builder::new().spawn(move || supervisor.keep_running(index))?;
         }
         self.await_ready()
-            .map_err(|error| Error::new(format!("{error}; the log ends:\n{}", self.log.tail())))
+            .map_err(|error| error.hint(format!("the log ends:\n{}", self.log.tail())))
     }
 
     fn set_up(&self, echo: fn(String)) -> Result<()> {

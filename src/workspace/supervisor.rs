@@ -1,20 +1,15 @@
 //! The process that a workspace has while it is up.
-//!
-//! `up` starts it, writes the [`Blueprint`] to its stdin and reads [`News`] from its stdout, a line
-//! each. If `up` goes away before the verdict, the workspace stops.
 
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::net::UnixListener;
-use std::path::Path;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
+use std::time::{Duration, Instant};
 
 use super::control::{self, Port};
 use super::instance::Instance;
 use super::log::Log;
+use super::start::{self, News, tell, tell_failure};
 use super::{Blueprint, Phase, Place, Service, ServiceState, Status, sandbox};
 use crate::backend::Backend;
 use crate::backend::lasting::{Door, Lasting};
@@ -27,13 +22,6 @@ use crate::sys::entry;
 
 /// How long services get between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(10);
-
-#[derive(Serialize, Deserialize)]
-pub(super) enum News {
-    Output(String),
-    Ready,
-    Failed { message: String, hints: Vec<String> },
-}
 
 enum Event {
     Started(Result<()>),
@@ -65,28 +53,13 @@ pub fn main(wanted: user::Backend, dirs: &Dirs) -> Result<()> {
     supervise(backend, wanted, dirs, ending_signal).inspect_err(tell_failure)
 }
 
-fn tell(news: &News) {
-    // `up` may be gone, and its stdin says so.
-    let _ = serde_json::to_string(news).map(|line| writeln!(io::stdout(), "{line}"));
-}
-
-fn tell_failure(error: &Error) {
-    tell(&News::Failed {
-        message: error.to_string(),
-        hints: error.hints().into(),
-    });
-}
-
 fn supervise(
     backend: Backend,
     wanted: user::Backend,
     dirs: &Dirs,
     ending_signal: impl FnOnce() + Send + 'static,
 ) -> Result<()> {
-    let mut line = String::new();
-    io::stdin().read_line(&mut line)?;
-    let blueprint: Blueprint =
-        serde_json::from_str(&line).context(|| "`boks -w up` starts the supervisor")?;
+    let blueprint = start::read_order()?;
     let place = Place::of(&blueprint.top, dirs);
     let _alive = place.await_supervisors_end()?;
     let instance =
@@ -98,7 +71,7 @@ fn supervise(
     let log =
         Arc::new(Log::open(place.log(), secrets).context(|| "cannot open the workspace's log")?);
     let (sandbox, setting) = sandbox::start(&blueprint, &place, &instance, &backend, dirs)?;
-    std::env::set_current_dir(Path::new("/"))?;
+    std::env::set_current_dir("/")?;
     let listener = control::listen(&place).context(|| "cannot open the workspace's socket")?;
 
     let (events, inbox) = mpsc::channel();
@@ -218,12 +191,8 @@ impl Supervisor {
                     tell(&News::Ready);
                 }
                 Ok(Event::Started(Err(error))) => {
-                    let failure = error
-                        .to_string()
-                        .split("; the log ends")
-                        .next()
-                        .map(String::from);
-                    self.log.note(failure.as_deref().unwrap_or_default());
+                    self.log.note(&error);
+                    let failure = Some(error.to_string());
                     self.update(|status| {
                         (status.phase, status.failure) = (Phase::NotReady, failure)
                     });
@@ -259,10 +228,10 @@ impl Supervisor {
         ));
         if reason.is_some() {
             self.sandbox.ask_to_end();
-            let deadline = std::time::Instant::now() + GRACE;
+            let deadline = Instant::now() + GRACE;
             let next = || {
                 inbox
-                    .recv_timeout(deadline.saturating_duration_since(std::time::Instant::now()))
+                    .recv_timeout(deadline.saturating_duration_since(Instant::now()))
                     .ok()
             };
             if !std::iter::from_fn(next).any(|event| matches!(event, Event::SandboxEnded)) {
