@@ -62,7 +62,9 @@ fn without_crate_hashes(symbol: &str) -> String {
 }
 
 pub fn write() {
-    let map = option_env!("BOKS_LINK_MAP").expect("this build is linked statically, by lld");
+    let Some(map) = option_env!("BOKS_LINK_MAP") else {
+        panic!("this build is not linked statically, so it has no link map");
+    };
     let map = fs::read_to_string(map).unwrap();
     let sections: Vec<_> = map.lines().filter_map(Section::parse).collect();
     let (mut script, mut listed) = (String::from(HEAD), BTreeSet::new());
