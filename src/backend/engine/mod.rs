@@ -58,7 +58,9 @@ impl Engine {
                 }
                 Kind::Docker => "--format={{.SecurityOptions}} {{.OperatingSystem}}",
             };
-            let facts = engine.client.ask(["info", format])?;
+            // Without its service, a client may only complain about the format.
+            let facts = engine.client.ask(["info", format]);
+            let facts = facts.or_else(|error| engine.check().and(Err(error)))?;
             let has = |signs: [&str; 2]| signs.iter().any(|sign| facts.contains(sign));
             if !has(["seccomp=true", "name=seccomp"]) {
                 // Some clients report an unreachable service as one without features.

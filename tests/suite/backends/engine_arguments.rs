@@ -242,6 +242,16 @@ fn a_missing_engine_or_a_stopped_machine_is_named() {
 }
 
 #[test]
+fn a_stopped_docker_daemon_is_named() {
+    // As Docker 20.10's client does.
+    let stopped = "#!/bin/sh\ncase $2 in info) echo 'template: indirection through nil pointer';;\n\
+                   *) echo 'Cannot connect to the Docker daemon';; esac >&2; exit 1";
+    let fixture = with_stand_ins(stopped);
+    let outcome = fixture.probe("--backend docker", "").run();
+    outcome.fails(125, &["Cannot connect to the Docker daemon"]);
+}
+
+#[test]
 fn auto_turns_to_podman_only_where_namespaces_are_refused() {
     let fixture = with_stand_ins(STAND_IN);
     assert_eq!(fixture.probe("", "args native").run().ok(), "native\n");
