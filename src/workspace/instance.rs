@@ -180,7 +180,8 @@ fn foundation(
     let definition = &blueprint.definition;
     let Some(path) = &definition.build else {
         let name = definition.image.as_deref().map_or("", String::as_str);
-        let Source::Image(reference) = name.parse()? else {
+        let source = name.parse::<Source>()?;
+        let Source::Image(reference) = source.anchored(&blueprint.folder, builder.dirs)? else {
             return Err(Error::new(
                 "a workspace needs an image, and cannot be made of the host",
             ));

@@ -51,6 +51,20 @@ fn a_mistake_in_the_definition_is_named() {
 }
 
 #[test]
+fn an_image_in_files_is_found_from_the_definitions_folder() {
+    let account = Workspaces(Fixture::new());
+    account.probe_image();
+    for path in ["../../workspace-image", "~/../workspace-image"] {
+        account.define(&format!("image: 'oci:{path}'"));
+        account
+            .w("up")
+            .current_dir(account.mkdir("below"))
+            .run()
+            .ok();
+    }
+}
+
+#[test]
 fn the_root_lasts_until_rm_and_volumes_until_they_are_named() {
     let account = Workspaces::with(VOLUME);
     let write = "run probe write /data/db/row 1 then write /own 2 then write /boks/home/own 3 then write /tmp/own 4";
