@@ -38,7 +38,7 @@ pub enum Verb {
         force: bool,
     },
     /// Manage the templates of agents' sandboxes
-    #[command(subcommand)]
+    #[command(subcommand, arg_required_else_help = false)]
     Template(Template),
 }
 

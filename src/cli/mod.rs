@@ -31,6 +31,8 @@ use crate::workspace::nearest;
 use flags::Flags;
 use grammar::{CommandLine, OnlyFlags};
 
+const OPTIONS_HELP: &str = "boks --help lists the options";
+
 pub fn main() -> Exit {
     let words: Vec<_> = env::args_os().collect();
     dispatch(&words).unwrap_or_else(|error| {
@@ -49,7 +51,7 @@ fn dispatch(argv: &[OsString]) -> Result<Exit> {
     }
     match CommandLine::try_parse_from(argv) {
         Ok(line) => perform(line),
-        Err(error) if error.use_stderr() => Err(usage_error(&error)),
+        Err(error) if error.use_stderr() => Err(usage_error(&error, OPTIONS_HELP)),
         Err(help) => print(help.to_string()).map(|()| Exit::Code(0)),
     }
 }
@@ -189,7 +191,7 @@ fn standing_flags(line: &OsStr) -> Result<Flags> {
         Some(_) => Err(Error::new("one of its words is not an option").hint(only)),
         None => match OnlyFlags::try_parse_from(words) {
             Ok(parsed) => Ok(parsed.flags),
-            Err(error) => Err(usage_error(&error).hint(only)),
+            Err(error) => Err(usage_error(&error, OPTIONS_HELP).hint(only)),
         },
     }
 }
@@ -217,7 +219,7 @@ fn tool(word: &OsStr) -> Result<ToolSpec> {
 }
 
 /// clap's complaint and its suggestion, in the form of boks's other errors.
-fn usage_error(error: &clap::Error) -> Error {
+fn usage_error(error: &clap::Error, otherwise: &str) -> Error {
     use clap::error::ContextKind::{SuggestedArg, SuggestedValue};
 
     let text = error.to_string();
@@ -225,7 +227,7 @@ fn usage_error(error: &clap::Error) -> Error {
     let usage = Error::new(complaint.unwrap_or_default().trim_end());
     match error.get(SuggestedArg).or(error.get(SuggestedValue)) {
         Some(nearest) => usage.hint(format!("did you mean {nearest}?")),
-        None => usage.hint("boks --help lists the options"),
+        None => usage.hint(otherwise),
     }
 }
 

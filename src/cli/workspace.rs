@@ -19,6 +19,8 @@ use crate::workspace::{self, Call, ServiceState, Summary, nearest};
 #[derive(Parser)]
 #[command(
     name = "boks -w",
+    bin_name = "boks -w",
+    override_usage = "boks -w VERB [OPTIONS]",
     no_binary_name = true,
     subcommand_value_name = "VERB",
     subcommand_help_heading = "Verbs"
@@ -87,7 +89,10 @@ pub fn perform(words: &[OsString], options: &Options, dirs: &Dirs, as_json: bool
     let Line { verb, repo } = match Line::try_parse_from(words) {
         Ok(line) => line,
         Err(error) if error.use_stderr() && !words.is_empty() => {
-            return Err(super::usage_error(&error).hint("boks -w help lists the verbs"));
+            return Err(super::usage_error(
+                &error,
+                "boks -w help lists the verbs, and boks -w help VERB its options",
+            ));
         }
         Err(help) => return super::print(help.to_string()).map(|()| Exit::Code(0)),
     };

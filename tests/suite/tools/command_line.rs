@@ -47,6 +47,7 @@ fn a_usage_error_is_125_and_says_what_to_do() {
         (&["--json", "tool"], &["--explain"]),
         (&["--trust", "--list"], &["cannot be used with"]),
         (&["-i"], &["needs the name of a tool"]),
+        (&["-w", "template"], &["init", "boks -w help"]),
         (&["--prune", "soon"], &["soon"]),
         (&["\x1b[2J"], &["\\u{1b}[2J"]),
     ];
