@@ -25,24 +25,49 @@ pub fn follow(path: &Path) -> io::Result<Route> {
 
 /// Follows a path on the host that starts at `folder`, which is free of symlinks.
 pub fn follow_from(folder: &Path, path: &Path) -> io::Result<Route> {
-    let mut route = Route {
-        end: folder.into(),
-        exists: true,
-        links: Vec::new(),
-    };
-    extend(&mut route, Path::new("/"), path)?;
-    Ok(route)
+    route(Path::new("/"), folder, path)
 }
 
 /// Follows `path` as if `root` were `/`. The route's paths are as seen from inside.
 pub fn follow_in(root: &Path, path: &Path) -> io::Result<Route> {
+    route(root, Path::new("/"), path)
+}
+
+fn route(root: &Path, start: &Path, path: &Path) -> io::Result<Route> {
+    if let Some(route) = direct_route(root, start, path) {
+        return Ok(route);
+    }
     let mut route = Route {
-        end: "/".into(),
+        end: start.into(),
         exists: true,
         links: Vec::new(),
     };
     extend(&mut route, root, path)?;
     Ok(route)
+}
+
+/// Most paths pass no symlink, which Linux can confirm in one call instead of one for each name.
+#[cfg(target_os = "linux")]
+fn direct_route(root: &Path, start: &Path, path: &Path) -> Option<Route> {
+    use rustix::fs::{CWD, Mode, ResolveFlags};
+
+    if path.iter().nth(1).is_none() || path.iter().any(|name| name == "..") {
+        return None;
+    }
+    let end: PathBuf = start.join(path).components().collect();
+    let (flags, plainly) = (crate::sys::OPEN_PLACE, ResolveFlags::NO_SYMLINKS);
+    let exists = match rustix::fs::openat2(CWD, under(root, &end), flags, Mode::empty(), plainly) {
+        Ok(_) => true,
+        Err(rustix::io::Errno::NOENT) => false,
+        Err(_) => return None,
+    };
+    let links = Vec::new();
+    Some(Route { end, exists, links })
+}
+
+#[cfg(not(target_os = "linux"))]
+fn direct_route(_root: &Path, _start: &Path, _path: &Path) -> Option<Route> {
+    None
 }
 
 fn extend(route: &mut Route, root: &Path, path: &Path) -> io::Result<()> {

@@ -34,7 +34,7 @@ use grammar::{CommandLine, OnlyFlags};
 const OPTIONS_HELP: &str = "boks --help lists the options";
 
 pub fn main() -> Exit {
-    let words: Vec<_> = env::args_os().collect();
+    let words: Vec<_> = crate::sys::entry::arguments().collect();
     dispatch(&words).unwrap_or_else(|error| {
         let hints = error.hints().iter().map(|hint| format!("\nhint: {hint}"));
         ui::alert(format_args!("{error}{}", hints.collect::<String>()));

@@ -99,7 +99,7 @@ impl Image {
     fn new(lease: Lease, record: Record) -> io::Result<Self> {
         Ok(Self {
             digest: record.digest,
-            root: lease.path().join(ROOT).canonicalize()?,
+            root: crate::symlinks::follow(&lease.path().join(ROOT))?.end,
             config: record.config,
             lease,
         })

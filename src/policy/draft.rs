@@ -1,5 +1,6 @@
 //! A plan in the making, with what its parts need to know of each other.
 
+use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,8 +18,7 @@ pub struct Draft<'a> {
     pub powers: Powers,
     /// The caller's home directory, free of symlinks.
     pub home: Option<PathBuf>,
-    /// The top of the project that the work directory is in.
-    pub project: PathBuf,
+    project: OnceCell<PathBuf>,
     pub secrets: Secrets,
     /// The user's own files and folders that the tool gets to see. Masks apply within these.
     pub shown: Vec<Shown>,
@@ -83,13 +83,19 @@ impl<'a> Draft<'a> {
             inputs,
             plan,
             powers,
-            project: crate::repo::project_root(inputs.cwd, home.as_deref()),
+            project: OnceCell::new(),
             secrets: Secrets::new(inputs.protection, inputs.dirs, home.as_deref()),
             home,
             shown: Vec::new(),
             hosts: accounts::LOCAL_HOSTS.into(),
             user_name: None,
         }
+    }
+
+    /// The top of the project that the work directory is in. Few runs need it.
+    pub fn project(&self) -> &Path {
+        self.project
+            .get_or_init(|| crate::repo::project_root(self.inputs.cwd, self.home.as_deref()))
     }
 
     pub fn finish(mut self) -> Plan {

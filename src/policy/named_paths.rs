@@ -47,7 +47,7 @@ pub fn show_mount(
 ) -> Result<()> {
     let route = symlinks::follow(&draft.inputs.cwd.join(&mount.path))?;
     let (host, metadata) = (route.end.clone(), route.end.symlink_metadata()?);
-    if let Some(link) = project_link(draft, &route).filter(|_| !host.starts_with(&draft.project)) {
+    if let Some(link) = project_link(draft, &route).filter(|_| !host.starts_with(draft.project())) {
         return Err(Error::new(format!(
             "{} is a symlink that the project controls",
             link.display()
@@ -109,10 +109,10 @@ fn is_device(metadata: &Metadata) -> bool {
 
 /// A symlink on the way that a repository could have brought, or a tool could have made.
 fn project_link<'a>(draft: &Draft, route: &'a Route) -> Option<&'a Path> {
-    let is_project = crate::repo::can_be_project(&draft.project, draft.home.as_deref())
+    let is_project = crate::repo::can_be_project(draft.project(), draft.home.as_deref())
         || draft.powers.rw.is_some();
     let mut places = route.links.iter().map(|(place, _)| place.as_path());
-    places.find(|place| is_project && place.starts_with(&draft.project))
+    places.find(|place| is_project && place.starts_with(draft.project()))
 }
 
 /// The host paths that the tool can reach already, for looking up among thousands of arguments.

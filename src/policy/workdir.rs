@@ -22,7 +22,7 @@ pub fn show(draft: &mut Draft) -> Result<()> {
         .hint("change to another folder"));
     }
     let (host, elsewhere, purpose) = match draft.powers.project {
-        Some(_) if draft.project != cwd => (draft.project.clone(), PROJECT, "the project"),
+        Some(_) if draft.project() != cwd => (draft.project().to_owned(), PROJECT, "the project"),
         _ => (cwd.to_owned(), WORKDIR, "the work directory"),
     };
     let target = if would_hide_something(draft, &host) {

@@ -3,8 +3,9 @@
 //! boks skips Rust's own start-up, which costs time and hides two things that the tool must
 //! inherit as they were: closed standard descriptors and the disposition of SIGPIPE.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::{CStr, OsStr, OsString, c_char, c_int};
 use std::os::fd::IntoRawFd;
+use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 
 use rustix::fs::{Mode, OFlags};
@@ -36,6 +37,19 @@ pub unsafe fn start(argv: *mut *mut c_char) {
     CALLER_IGNORES_SIGPIPE.store(sigpipe == libc::SIG_IGN, Relaxed);
 }
 
+/// What `env::args_os` would give, which without Rust's own start-up not every C library fills in.
+pub fn arguments() -> impl Iterator<Item = OsString> {
+    // SAFETY: each is a C string of the C runtime's, and only init ever changes them.
+    raw_arguments().map(|word| OsStr::from_bytes(unsafe { CStr::from_ptr(word) }.to_bytes()).into())
+}
+
+fn raw_arguments() -> impl Iterator<Item = *mut c_char> {
+    let array = ARGV.load(Relaxed);
+    // SAFETY: `start` was given the C runtime's array, which goes on up to a null pointer.
+    let word = move |index| (!array.is_null()).then(|| unsafe { *array.add(index) });
+    (0..).map_while(word).take_while(|word| !word.is_null())
+}
+
 pub fn caller_ignores_sigpipe() -> bool {
     CALLER_IGNORES_SIGPIPE.load(Relaxed)
 }
@@ -59,14 +73,10 @@ pub fn use_built_in_resolver() {
 
 /// Empties this process's line in `ps`, so that `pkill -f` finds the real boks only.
 pub fn blank_command_line() {
-    let mut slot = ARGV.load(Relaxed);
-    // SAFETY: `start` was given the C runtime's array: writable strings, up to a null pointer.
-    // Only the sandbox's init calls this, in its own copy of the memory, and it reads no argument.
-    unsafe {
-        while !slot.is_null() && !(*slot).is_null() {
-            (*slot).write_bytes(0, libc::strlen(*slot));
-            slot = slot.add(1);
-        }
+    for word in raw_arguments() {
+        // SAFETY: the C runtime's strings are writable. Only the sandbox's init calls this, in its
+        // own copy of the memory, and it reads no argument.
+        unsafe { word.write_bytes(0, libc::strlen(word)) };
     }
 }
 

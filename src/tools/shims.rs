@@ -115,7 +115,7 @@ impl<'a> Shim<'a> {
 /// that link is better than the file that it leads to.
 pub fn lasting_path_of_boks() -> Result<PathBuf> {
     let real = env::current_exe()?.canonicalize()?;
-    let started_as = env::args_os()
+    let started_as = crate::sys::entry::arguments()
         .next()
         .and_then(|argv0| std::path::absolute(argv0).ok());
     let candidates = [host_programs::find("boks"), started_as, Some(real.clone())];

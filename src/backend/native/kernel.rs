@@ -112,7 +112,7 @@ fn restart_sealed() -> io::Result<()> {
     io::copy(&mut binary, &mut copy)?;
     rustix::fs::fcntl_add_seals(&copy, seals)?;
 
-    let mut words = env::args_os();
+    let mut words = crate::sys::entry::arguments();
     let mut again = process::Command::new(format!("/proc/self/fd/{}", copy.as_raw_fd()));
     again.arg0(words.next().unwrap_or_default()).args(words);
     Err(again

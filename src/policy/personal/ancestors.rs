@@ -17,7 +17,7 @@ pub fn show(draft: &mut Draft) {
     let root = Repository::find(cwd)
         .map(|repository| repository.work_tree)
         .filter(|tree| repo::can_be_project(tree, draft.home.as_deref()))
-        .unwrap_or_else(|| draft.project.clone());
+        .unwrap_or_else(|| draft.project().to_owned());
     let above = cwd.ancestors().skip(1);
     for folder in above.take_while(|folder| folder.starts_with(&root)) {
         for name in names {

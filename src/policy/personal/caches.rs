@@ -61,7 +61,7 @@ pub fn attach(draft: &mut Draft) -> Result<()> {
 
 /// The folder that holds this tool's caches for this project.
 fn shelf(draft: &Draft) -> io::Result<PathBuf> {
-    let project = Sha256::digest(draft.project.as_os_str().as_bytes());
+    let project = Sha256::digest(draft.project().as_os_str().as_bytes());
     let name = format!("{}-{}", draft.inputs.name, hex::encode(&project[..16]));
     let all = symlinks::follow(&draft.inputs.dirs.store.join(store::CACHES))?;
     Ok(all.end.join(name))

@@ -72,8 +72,8 @@ pub fn inject(draft: &mut Draft) -> Result<()> {
 
 fn read(draft: &Draft, file: &DotenvFile, variables: &mut Variables) -> Result<()> {
     let (start, root) = match &file.folder {
-        Some(folder) => (&**folder, folder.as_path().min(&draft.project)),
-        None => (draft.inputs.cwd, &*draft.project),
+        Some(folder) => (&**folder, folder.as_path().min(draft.project())),
+        None => (draft.inputs.cwd, draft.project()),
     };
     let path = start.join(draft.inputs.dirs.expand(&file.path)?);
     let or_without = |error: Error| {
