@@ -70,17 +70,18 @@ pub fn write() {
     let (mut script, mut listed) = (String::from(HEAD), BTreeSet::new());
     let fixture = crate::start::account();
     for (name, command) in starts(&fixture) {
-        let reached = trace(&fixture, command);
-        let patterns: BTreeSet<_> = sections
-            .iter()
-            .filter(|section| reached.range(section.addresses.clone()).next().is_some())
-            .filter_map(Section::pattern)
-            .collect();
         script += &format!("    /* {name} */\n");
-        for pattern in patterns.difference(&listed) {
-            script += &format!("    {pattern}\n");
+        for reached in trace(&fixture, command) {
+            let patterns: BTreeSet<_> = sections
+                .iter()
+                .filter(|section| reached.range(section.addresses.clone()).next().is_some())
+                .filter_map(Section::pattern)
+                .collect();
+            for pattern in patterns.difference(&listed) {
+                script += &format!("    {pattern}\n");
+            }
+            listed.extend(patterns);
         }
-        listed.extend(patterns);
     }
     let file = concat!(env!("CARGO_MANIFEST_DIR"), "/build/warm-path.ld");
     fs::write(file, script + TAIL).unwrap();
@@ -114,13 +115,17 @@ fn starts(fixture: &Fixture) -> [(&'static str, Command); 6] {
     ]
 }
 
-fn trace(fixture: &Fixture, mut command: Command) -> BTreeSet<u64> {
+/// The sandbox's own processes come first, since they map their pages a second time.
+fn trace(fixture: &Fixture, mut command: Command) -> Vec<BTreeSet<u64>> {
     // A memo is kept only once its inputs have settled.
     std::thread::sleep(std::time::Duration::from_millis(50));
     command.run().ok();
     let tracer = fixture.write("../trace.py", include_str!("trace.py"));
     let steps = format!("exec /usr/bin/python3 {}", tracer.display());
     let addresses = fixture.after(&steps, &command).run().ok();
-    let parse = |line| u64::from_str_radix(line, 16).unwrap();
-    addresses.lines().map(parse).collect()
+    let parse = |word| u64::from_str_radix(word, 16).unwrap();
+    let lines = addresses.lines();
+    lines
+        .map(|line| line.split(' ').map(parse).collect())
+        .collect()
 }

@@ -1,6 +1,6 @@
-"""Runs a command one instruction at a time, and prints each address that it reaches, in hex.
+"""Runs a command one instruction at a time, and prints the addresses that it reaches, in hex.
 
-Child processes are followed until they exec. For x86-64.
+The first line is for its child processes, up to their exec, and the second for itself. For x86-64.
 """
 import ctypes
 import os
@@ -28,7 +28,7 @@ os.waitpid(first, 0)
 ptrace(SETOPTIONS, first, 0, FOLLOW_FORK_CLONE_AND_EXEC)
 ptrace(SINGLESTEP, first, 0, 0)
 
-reached = set()
+by_children, by_first = set(), set()
 while True:
     pid, status = os.waitpid(-1, ANY_CHILD)
     if not os.WIFSTOPPED(status):
@@ -37,8 +37,10 @@ while True:
     elif status >> 16 == EVENT_EXEC:
         ptrace(DETACH, pid, 0, 0)
     else:
+        reached = by_first if pid == first else by_children
         reached.add(ptrace(PEEKUSER, pid, INSTRUCTION_POINTER, 0))
         stop = os.WSTOPSIG(status)
         ptrace(SINGLESTEP, pid, 0, 0 if stop in (signal.SIGTRAP, signal.SIGSTOP) else stop)
-print("\n".join(f"{address:x}" for address in reached))
+for reached in by_children, by_first:
+    print(*(f"{address:x}" for address in reached))
 sys.exit(os.waitstatus_to_exitcode(status))
