@@ -16,6 +16,8 @@ pub mod image;
 pub mod memo;
 pub mod net;
 pub mod origin;
+#[cfg(target_os = "linux")]
+pub mod overlap;
 pub mod own_files;
 pub mod plan;
 pub mod policy;

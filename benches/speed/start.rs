@@ -177,19 +177,24 @@ fn variants(fixture: &Fixture) {
 fn burst(fixture: &Fixture, bubblewrap: &Bubblewrap) {
     const STARTS: usize = 2000;
     const AT_ONCE: usize = 8;
+    /// The two take turns, so that a drift of the machine touches both alike.
+    const TURNS: usize = 5;
 
-    let rate = |command: &(dyn Fn() -> Command + Sync)| {
+    let seconds = |command: &(dyn Fn() -> Command + Sync)| {
         let start = Instant::now();
-        std::thread::scope(|scope| {
-            for _ in 0..AT_ONCE {
-                scope
-                    .spawn(|| (0..STARTS / AT_ONCE).for_each(|_| _ = milliseconds(&mut command())));
-            }
-        });
-        STARTS as f64 / start.elapsed().as_secs_f64()
+        let share = || (0..STARTS / AT_ONCE / TURNS).for_each(|_| _ = milliseconds(&mut command()));
+        std::thread::scope(|scope| (0..AT_ONCE).for_each(|_| _ = scope.spawn(share)));
+        let time = start.elapsed().as_secs_f64();
+        // The kernel tears namespaces down later, which must not fall into the other's turn.
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        time
     };
-    let ours = rate(&|| fixture.boks(["t"]));
-    let theirs = rate(&|| bubblewrap.run(Filter::Default, TRUE));
+    let (mut ours, mut theirs) = (0.0, 0.0);
+    for _ in 0..TURNS {
+        ours += seconds(&|| fixture.boks(["t"]));
+        theirs += seconds(&|| bubblewrap.run(Filter::Default, TRUE));
+    }
+    let [ours, theirs] = [ours, theirs].map(|seconds| STARTS as f64 / seconds);
     println!("{STARTS} starts, {AT_ONCE} at a time, none failed");
     println!(
         "  boks {ours:.0}/s, bubblewrap with the default-mode filter {theirs:.0}/s: {:.2} times the rate",

@@ -1,5 +1,6 @@
 //! What the paths in a tool's arguments mean inside the sandbox.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
@@ -46,12 +47,7 @@ fn attached_path(word: &[u8]) -> Option<&Path> {
 pub fn follow_up(draft: &mut Draft) -> Result<()> {
     let command = draft.inputs.command;
     let words = || paths_in(command).map(|path| path.as_os_str().as_bytes());
-    draft
-        .plan
-        .descriptors
-        .extend(words().filter_map(descriptor));
-    draft.plan.descriptors.sort_unstable();
-    draft.plan.descriptors.dedup();
+    draft.plan.descriptors = descriptors(command);
 
     let mut folders = Vec::new();
     for path in paths_in(command).chain(words().filter_map(attached_path)) {
@@ -105,8 +101,14 @@ fn tidy(path: &Path) -> PathBuf {
     })
 }
 
-/// The caller's descriptor that `<(...)` stands for. boks's own are all closed on exec.
-pub fn descriptor(word: &[u8]) -> Option<RawFd> {
+/// The caller's descriptors that `<(...)` stands for, each once.
+pub fn descriptors(command: &[Sourced<OsString>]) -> Vec<RawFd> {
+    let named = paths_in(command).filter_map(|path| descriptor(path.as_os_str().as_bytes()));
+    BTreeSet::from_iter(named).into_iter().collect()
+}
+
+/// boks's own are all closed on exec.
+fn descriptor(word: &[u8]) -> Option<RawFd> {
     let (folder, number) = str::from_utf8(word).ok()?.rsplit_once('/')?;
     let is_named = folder.ends_with("/dev/fd") || folder.ends_with("/proc/self/fd");
     let fd = number.parse().ok().filter(|&fd| is_named && fd > 2)?;

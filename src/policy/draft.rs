@@ -140,6 +140,26 @@ impl<'a> Draft<'a> {
         self.shown.push(shown);
     }
 
+    /// Shows a folder at its host path, unless it is within what is shown already.
+    pub fn show_too(
+        &mut self,
+        folder: &Path,
+        access: Access,
+        origin: Origin,
+        purpose: &'static str,
+    ) {
+        if self.showing(folder).is_none() {
+            let shown = Shown {
+                host: folder.into(),
+                target: folder.into(),
+                kind: Kind::Folder,
+                access,
+                is_named: false,
+            };
+            self.show(shown, origin, purpose);
+        }
+    }
+
     /// Shows what `host_path` leads to, read-only and without masks. False if nothing is there.
     pub fn lend(
         &mut self,

@@ -3,11 +3,10 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use super::draft::Shown;
 use super::{Draft, workdir};
 use crate::error::{Error, Result};
 use crate::origin::Origin;
-use crate::plan::{Content, Kind};
+use crate::plan::Content;
 use crate::repo::Repository;
 use crate::symlinks;
 
@@ -55,17 +54,7 @@ pub fn show(draft: &mut Draft) -> Result<Option<PathBuf>> {
             (&repository.work_tree, "the work tree"),
             (&repository.common_dir, "the git directory"),
         ] {
-            if draft.showing(folder).is_none() {
-                let (host, target) = (folder.clone(), folder.clone());
-                let shown = Shown {
-                    host,
-                    target,
-                    kind: Kind::Folder,
-                    access: workdir::access(draft),
-                    is_named: false,
-                };
-                draft.show(shown, origin, purpose);
-            }
+            draft.show_too(folder, workdir::access(draft), origin, purpose);
         }
     }
     for name in SETTINGS {

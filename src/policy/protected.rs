@@ -204,12 +204,11 @@ fn in_force<'a>(built_in: &'a [&'a str], changes: &'a [String]) -> impl Iterator
 
 /// `*` and `?` are wildcards. Most names differ from a pattern before its first one.
 pub fn matches(pattern: &str, name: &OsStr) -> bool {
-    match pattern.find(['*', '?']) {
+    let is_wild = |byte: &u8| matches!(byte, b'*' | b'?');
+    let pairs = pattern.bytes().zip(name.as_encoded_bytes());
+    let same = pairs.take_while(|(own, other)| own == *other && !is_wild(own));
+    match pattern.as_bytes().get(same.count()) {
         None => name == pattern,
-        Some(first) => {
-            name.as_encoded_bytes()
-                .starts_with(&pattern.as_bytes()[..first])
-                && WildMatch::new(pattern).matches(&name.to_string_lossy())
-        }
+        Some(next) => is_wild(next) && WildMatch::new(pattern).matches(&name.to_string_lossy()),
     }
 }

@@ -9,6 +9,7 @@ use std::iter::Peekable;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags};
@@ -140,10 +141,26 @@ pub fn scan(scope: &Scope, place: &Path, store: &Path) -> Result<Vec<(PathBuf, F
 
 /// Whether no folder has changed, which is the usual case.
 fn all_hold(top: BorrowedFd, listings: &[Listing]) -> bool {
-    listings.iter().all(|listing| {
+    const BATCH: usize = 64;
+
+    let holds = |listing: &Listing| {
         let stat = rustix::fs::statat(top, &*listing.path, AtFlags::SYMLINK_NOFOLLOW);
         stat.is_ok_and(|stat| listing.stamp == Some(Stamp::of(&stat)))
-    })
+    };
+    let (taken, has_changed) = (AtomicUsize::new(0), AtomicBool::new(false));
+    let check = || {
+        while !has_changed.load(Relaxed)
+            && let Some(batch) = listings.chunks(BATCH).nth(taken.fetch_add(1, Relaxed))
+        {
+            has_changed.fetch_or(!batch.iter().all(holds), Relaxed);
+        }
+    };
+    // A thread costs as much as checking a hundred folders.
+    #[cfg(target_os = "linux")]
+    crate::overlap::share(listings.len() / 500, check);
+    #[cfg(not(target_os = "linux"))]
+    check();
+    !has_changed.into_inner()
 }
 
 struct Walk<'a> {

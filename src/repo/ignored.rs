@@ -1,13 +1,12 @@
 //! Which files git leaves alone: those that are ignored and not tracked.
 
-use std::env;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use gix_ignore::glob::pattern::Case;
 use gix_index::hash::Kind;
 
-use super::{Repository, config_paths};
+use super::{Repository, config_paths, user_folder};
 use crate::error::{Error, Result};
 
 pub struct IgnoreRules {
@@ -89,10 +88,7 @@ fn add_rules(rules: &mut gix_ignore::Search, file: &Path, root: Option<&Path>) {
 
 fn global_ignore_file(repository: &Repository, home: Option<&Path>) -> Option<PathBuf> {
     let home = home?;
-    let xdg = env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty());
-    let xdg = xdg
-        .map_or_else(|| home.join(".config"), PathBuf::from)
-        .join("git");
+    let xdg = user_folder(home);
     let named = [xdg.join("config"), home.join(".gitconfig")]
         .iter()
         .flat_map(|file| config_paths(file, "core", "excludesfile"))

@@ -107,6 +107,13 @@ impl Repository {
     }
 }
 
+/// Where git looks for the user's config and ignore file, besides `~/.gitconfig`.
+pub fn user_folder(home: &Path) -> PathBuf {
+    let xdg = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty());
+    xdg.map_or_else(|| home.join(".config"), PathBuf::from)
+        .join("git")
+}
+
 /// The `.git` file of each linked worktree.
 pub fn linked_worktrees(common_dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = fs::read_dir(common_dir.join("worktrees"))

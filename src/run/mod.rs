@@ -6,6 +6,7 @@ pub mod ground;
 pub mod guess;
 mod installers;
 mod members;
+mod merged;
 mod order;
 pub mod project;
 pub mod prompt;

@@ -15,7 +15,7 @@ use super::bridge::{Bridge, Running};
 use super::launch::c_string;
 use super::operation::{Operation, Source};
 use super::wire::{Channel, During, Failure, Report, Step};
-use super::{Kernel, Launch, advice, guest, init, mounting, supervisor};
+use super::{Kernel, Launch, advice, guest, init, mounting, supervisor, watch};
 use crate::backend::Role;
 use crate::error::Result;
 use crate::plan::{Content, HOSTNAME, Plan};
@@ -205,7 +205,7 @@ fn serve(channel: &Channel, bridge: Option<&Bridge>) -> rustix::io::Result<()> {
         tv_nsec: 5_000_000,
     };
 
-    init::disguise()?;
+    watch::disguise()?;
     let children = signal::watch(Set::only(libc::SIGCHLD))?;
     let sources = [
         channel.as_fd(),

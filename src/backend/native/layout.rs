@@ -21,6 +21,7 @@ pub fn operations(plan: &Plan, outboxes: &[Outbox]) -> Result<Vec<Operation>> {
         script: Script::new(),
         image: plan.root.tree(),
         outboxes,
+        covers: Vec::new(),
     };
     let mounts: Vec<_> = plan.mounts.iter().collect();
     let top = Path::new("/");
@@ -57,6 +58,8 @@ struct Layout<'a> {
     script: Script,
     image: Option<&'a Path>,
     outboxes: &'a [Outbox<'a>],
+    /// What is staged for each kind of mask, so that hundreds of them need it made once.
+    covers: Vec<(Mask, CString)>,
 }
 
 type Planned<'a> = (&'a Path, &'a Mount);
@@ -159,14 +162,14 @@ impl Layout<'_> {
                     },
                 )
             }
-            Content::File(content) => self.leaf(target, place, false, |path| Operation::File {
+            Content::File(bytes) => self.leaf(target, content, place, |path| Operation::File {
                 path,
                 mode: 0o644,
-                content: content.clone(),
+                content: bytes.clone(),
             }),
             Content::Link(to) | Content::Mask(Mask::Redirected(to)) => {
-                let (to, is_mask) = (c_string(to)?, matches!(content, Content::Mask(_)));
-                self.leaf(target, place, is_mask, |path| Operation::Link {
+                let to = c_string(to)?;
+                self.leaf(target, content, place, |path| Operation::Link {
                     path,
                     target: to,
                 })
@@ -178,14 +181,14 @@ impl Layout<'_> {
             Content::Cgroup => self.file_system(Source::Cgroup, target, &place, false),
             Content::Mask(mask @ (Mask::Empty | Mask::Denied(Kind::File))) => {
                 let mode = if *mask == Mask::Empty { 0o444 } else { 0 };
-                self.leaf(target, place, true, |path| Operation::File {
+                self.leaf(target, content, place, |path| Operation::File {
                     path,
                     mode,
                     content: Vec::new(),
                 })
             }
             Content::Mask(Mask::Denied(Kind::Folder)) if below.is_empty() => {
-                self.leaf(target, place, true, |path| Operation::Folder {
+                self.leaf(target, content, place, |path| Operation::Folder {
                     path,
                     mode: 0,
                 })
@@ -350,8 +353,8 @@ impl Layout<'_> {
     fn leaf(
         &mut self,
         target: &Path,
+        content: &Content,
         place: Place,
-        optional: bool,
         make: impl FnOnce(CString) -> Operation,
     ) -> Result<()> {
         if let Some(Own {
@@ -362,17 +365,23 @@ impl Layout<'_> {
             self.script.push(make(c_string(path)?));
             return Ok(());
         }
-        let path = c_string(self.script.staged_name())?;
-        let made = make(path.clone());
-        let kind = if let Operation::Folder { .. } = made {
-            Kind::Folder
-        } else {
-            Kind::File
+        let mask = match content {
+            Content::Mask(mask) => Some(mask),
+            _ => None,
         };
-        self.script.push(made);
-        self.mount_point(&place, kind)?;
+        let path = match self.covers.iter().find(|(like, _)| Some(like) == mask) {
+            Some((_, path)) => path.clone(),
+            None => {
+                let path = c_string(self.script.staged_name())?;
+                self.script.push(make(path.clone()));
+                self.covers
+                    .extend(mask.map(|mask| (mask.clone(), path.clone())));
+                path
+            }
+        };
+        self.mount_point(&place, content.kind())?;
         self.script
-            .mount(Source::Staged(path), target, Access::Read, optional)
+            .mount(Source::Staged(path), target, Access::Read, mask.is_some())
     }
 
     fn file_system(

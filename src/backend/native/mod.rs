@@ -3,7 +3,7 @@
 //! Three processes take part, each with a module:
 //!
 //! - the `supervisor` is boks itself, outside, standing in for the tool towards the caller;
-//! - `init` is pid 1 inside. It builds the mounts, then reaps and passes on signals;
+//! - `init` is pid 1 inside. It builds the mounts, then keeps `watch`;
 //! - the `tool` process makes the network namespace and drops its privileges *while* init mounts,
 //!   and then becomes the tool.
 //!
@@ -11,7 +11,7 @@
 //!
 //! # Between clone and exec
 //!
-//! `init`, `tool` and what they call (`mounting`, `group_signals`, `streams::Reopen`, `wire`) work
+//! `init`, `watch`, `tool` and what they call (`mounting`, `group_signals`, `streams::Reopen`, `wire`) work
 //! from a [`Launch`] that was prepared beforehand. They do not allocate, lock or print. A failure
 //! goes to the supervisor as a step and an errno, and `advice` puts it into words.
 
@@ -30,11 +30,11 @@ mod layout;
 mod mounting;
 mod obstacles;
 mod operation;
-mod overlap;
 mod streams;
 mod supervisor;
 mod tool;
 mod trial;
+mod watch;
 mod wire;
 
 pub use advice::is_noexec;

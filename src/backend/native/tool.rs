@@ -76,7 +76,8 @@ impl Tool<'_> {
         when_there_is_room(|| process::unshare(namespaces), say_crowded)
             .during(Step::Namespaces)?;
         rustix::system::sethostname(HOSTNAME.as_bytes()).during(Step::Namespaces)?;
-        if namespaces.contains(UnshareFlags::NEWNET) {
+        // A confined tool cannot make a socket to use it with.
+        if namespaces.contains(UnshareFlags::NEWNET) && self.launch.plan.filter.sockets {
             process::raise_loopback().during(Step::Loopback)?;
         }
         if let Some(bridge) = &self.launch.bridge {

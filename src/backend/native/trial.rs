@@ -6,7 +6,7 @@ use super::Kernel;
 use crate::backend::Role;
 use crate::error::{Result, Status};
 use crate::origin::Origin;
-use crate::plan::{Access, Content, Kind, Network, Plan, Root, User};
+use crate::plan::{Access, Content, Filter, Kind, Network, Plan, Root, User};
 
 const PURPOSE: &str = "a trial";
 
@@ -23,7 +23,10 @@ pub fn trial(kernel: Kernel) -> Result<()> {
             gid: rustix::process::getegid().as_raw(),
         },
         network: Network::Private(Default::default()),
-        filter: Default::default(),
+        filter: Filter {
+            sockets: true,
+            ..Filter::default()
+        },
         capabilities: Vec::new(),
         descriptors: Vec::new(),
         discarded: Vec::new(),

@@ -152,6 +152,20 @@ fn a_secret_made_since_the_last_run_is_masked() {
 }
 
 #[test]
+fn the_same_in_a_tree_that_several_threads_check() {
+    let fixture = Fixture::new();
+    let folder = |index: usize| format!("{:02}/{index:04}", index / 50);
+    (0..1100).for_each(|index| _ = fixture.mkdir(folder(index)));
+    for index in [0, 63, 64, 500, 1099] {
+        fixture.probe("", "sleep 30").run().ok();
+        fixture.probe("", "").run().ok();
+        let path = folder(index) + "/.env";
+        fixture.write(&path, "canary");
+        assert_eq!(fixture.probe("", &format!("cat {path}")).run().ok(), "");
+    }
+}
+
+#[test]
 fn a_folder_that_cannot_be_checked_is_closed() {
     let fixture = Fixture::new();
     fixture.write("blind/.env", "canary");

@@ -60,10 +60,7 @@ fn copy_config(draft: &mut Draft) -> Result<()> {
     let Some(home) = draft.home.clone().filter(|_| draft.inputs.mount_git_config) else {
         return Ok(());
     };
-    let xdg = env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty());
-    let xdg = xdg
-        .map_or_else(|| home.join(".config"), PathBuf::from)
-        .join("git");
+    let xdg = crate::repo::user_folder(&home);
     // Each with its usual place, where `dotfiles` may have put the file itself.
     let mut configs = match env::var_os("GIT_CONFIG_GLOBAL") {
         Some(file) => vec![(draft.inputs.cwd.join(file), ".gitconfig")],

@@ -1,19 +1,19 @@
-//! The plan of a workspace, and of each command that visits it.
+//! The plan of a workspace.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+mod setting;
+
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
+pub use setting::Setting;
 
 use super::draft::Shown;
-use super::{Draft, Inputs, accounts, arguments, locale, masks, named_paths, protected};
+use super::{Draft, Inputs, accounts, masks, named_paths, protected};
 use crate::config::workspace::Bind;
 use crate::error::{Context, Error, Result};
 use crate::grants::ExtraMount;
 use crate::origin::Origin;
-use crate::plan::{Access, Content, Filter, HOME, Kind, Mask, Network, Plan, Root, User, WORKDIR};
+use crate::plan::{Access, Content, HOME, Kind, Mask, Plan, User, WORKDIR};
 use crate::repo::Repository;
 use crate::symlinks::{self, under};
 
@@ -55,7 +55,8 @@ pub fn plan(inputs: &Inputs, extras: &Extras) -> Result<(Plan, Vec<PathBuf>)> {
             .map(Path::to_owned)
             .or_else(common_dir)
         {
-            show_for_git(draft, &folder);
+            // Read-only, so that `git status` and `git log` work.
+            draft.show_too(&folder, Access::Read, Origin::Default, "the git directory");
         }
         for bind in extras.binds {
             show_bind(draft, bind).context(|| format!("cannot mount {}", bind.path.display()))?;
@@ -161,21 +162,6 @@ fn choose_user(draft: &mut Draft, wanted: Option<&str>) -> Result<()> {
     Ok(())
 }
 
-/// Read-only, so that `git status` and `git log` work.
-fn show_for_git(draft: &mut Draft, folder: &Path) {
-    if draft.showing(folder).is_none() {
-        let (host, target) = (folder.into(), folder.into());
-        let shown = Shown {
-            host,
-            target,
-            kind: Kind::Folder,
-            access: Access::Read,
-            is_named: false,
-        };
-        draft.show(shown, Origin::Default, "the git directory");
-    }
-}
-
 fn show_bind(draft: &mut Draft, bind: &Bind) -> Result<()> {
     let path = draft.inputs.dirs.expand(&bind.path)?;
     let file_type = draft.inputs.cwd.join(&path).metadata()?.file_type();
@@ -261,104 +247,6 @@ fn fill_run(draft: &mut Draft, folder: &Path) {
                 .mounts
                 .set(&inner, Content::Folder, Origin::Image, "as in the image");
             fill_run(draft, &inner);
-        }
-    }
-}
-
-/// What all commands in a workspace have in common.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Setting {
-    /// The worktree, inside.
-    pub top: OsString,
-    image: OsString,
-    env: Vec<(OsString, OsString)>,
-    user: User,
-    filter: Filter,
-}
-
-impl Setting {
-    pub fn of(plan: &Plan) -> Self {
-        Self {
-            top: plan.cwd.clone().into(),
-            image: plan.root.tree().unwrap_or("/".as_ref()).into(),
-            env: plan
-                .env
-                .iter()
-                .map(|(name, value)| (name.clone(), value.value.clone()))
-                .collect(),
-            user: plan.user,
-            filter: plan.filter,
-        }
-    }
-
-    /// For the workspace's own commands.
-    pub fn shell(&self, line: &str) -> Plan {
-        self.command(
-            &["/bin/sh", "-c", line].map(OsString::from),
-            Origin::Project,
-        )
-    }
-
-    /// For a command that the user typed, in the folder `below` the worktree's top.
-    pub fn visit(
-        &self,
-        command: &[OsString],
-        below: &Path,
-        env: Vec<(OsString, OsString)>,
-    ) -> Plan {
-        let mut plan = self.command(command, Origin::CommandLine);
-        plan.cwd = under(&plan.cwd, below);
-        for name in locale::AS_THEY_ARE {
-            plan.env.remove(OsStr::new(name));
-        }
-        let terminal = locale::AS_THEY_ARE
-            .iter()
-            .filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
-        let terminal = terminal.map(|(name, value): (OsString, _)| {
-            match name == "TERM" && !self.knows_terminal(&value) {
-                true => (name, "xterm".into()),
-                false => (name, value),
-            }
-        });
-        let own = terminal
-            .chain([("PWD".into(), plan.cwd.clone().into())])
-            .chain(env);
-        plan.env
-            .extend(own.map(|(name, value)| (name, Origin::Host.with(value))));
-        let words = arguments::paths_in(&plan.command).map(|word| word.as_os_str().as_bytes());
-        plan.descriptors = words.filter_map(arguments::descriptor).collect();
-        plan.descriptors.sort_unstable();
-        plan.descriptors.dedup();
-        plan
-    }
-
-    /// The caller's description of it cannot be mounted once the workspace is up.
-    fn knows_terminal(&self, term: &OsStr) -> bool {
-        let initial = OsStr::from_bytes(term.as_bytes().get(..1).unwrap_or_default());
-        let entries = locale::TERMINFO.map(|folder| Path::new(folder).join(initial).join(term));
-        term == "dumb"
-            || entries.iter().any(|entry| {
-                symlinks::follow_in(self.image.as_ref(), entry).is_ok_and(|route| route.exists)
-            })
-    }
-
-    /// The mounts and the network are the workspace's, so this has none of its own.
-    fn command(&self, words: &[OsString], origin: Origin) -> Plan {
-        let env = self.env.iter().cloned();
-        Plan {
-            root: Root::Empty,
-            mounts: Default::default(),
-            cwd: self.top.clone().into(),
-            command: words.iter().map(|word| origin.with(word.clone())).collect(),
-            env: env
-                .map(|(name, value)| (name, Origin::Project.with(value)))
-                .collect(),
-            user: self.user,
-            network: Network::Host,
-            filter: self.filter,
-            capabilities: Vec::new(),
-            descriptors: Vec::new(),
-            discarded: Vec::new(),
         }
     }
 }
