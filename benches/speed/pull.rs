@@ -1,7 +1,7 @@
 //! Cold pull to first output from `docker-registry` on loopback, beside podman.
 //!
 //! The images hold copies of a real Debian root: two, in 1 layer and in 20; and for the scaling
-//! rows one and ten.
+//! rows two and twenty.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
@@ -14,7 +14,7 @@ use flate2::read::MultiGzDecoder;
 use crate::support::registry::podman::Podman;
 use crate::support::registry::real;
 use crate::support::{Fixture, Run};
-use crate::timing::median;
+use crate::timing::{median, medians};
 
 const ROUNDS: usize = 5;
 const COMMAND: [&str; 2] = ["/usr/bin/echo", "ready"];
@@ -44,11 +44,17 @@ pub fn report() {
         );
     }
 
-    let [small, large] = [1, 10].map(|copies| {
+    let [small, large] = [2, 20].map(|copies| {
         let (image, size) = push(&fixture, &root, copies, 1);
         let runs: Vec<_> = (0..3).map(|_| boks(&fixture, &image)).collect();
         let (seconds, memory) = summary(&runs);
-        println!("   1 layers, {size}: boks {seconds:.2} s in {memory:.0} MiB");
+        let [warm] = medians(
+            100,
+            [&|| fixture.boks(["--image", &image, "/usr/bin/true"])],
+        );
+        println!(
+            "   1 layers, {size}: boks {seconds:.2} s in {memory:.0} MiB; a warm start {warm:.2} ms"
+        );
         (seconds, memory)
     });
     println!(

@@ -40,7 +40,8 @@ pub fn report() {
     );
     compare(
         "a 1 GB pipe",
-        30,
+        // Where the scheduler puts the three processes moves one run by a fifth.
+        80,
         "head -c 1G /dev/zero | BOKS cat@HOST | wc -c",
     );
     at_rest(&fixture);

@@ -97,9 +97,10 @@ impl Image {
     }
 
     fn new(lease: Lease, record: Record) -> io::Result<Self> {
+        let root = crate::symlinks::follow(&lease.path().join(ROOT))?;
         Ok(Self {
             digest: record.digest,
-            root: crate::symlinks::follow(&lease.path().join(ROOT))?.end,
+            root: (root.exists.then_some(root.end)).ok_or(io::ErrorKind::NotFound)?,
             config: record.config,
             lease,
         })
