@@ -9,18 +9,33 @@ use crate::timing::medians;
 
 pub fn report() {
     let fixture = Fixture::new();
-    println!("A running tool, the host's own in both cases, start-up included");
-    let compare = |name: &str, rounds, script: &str| {
-        let [native, boxed] = ["", "boks"].map(|boks| {
-            let suffix = if boks.is_empty() { "" } else { "@host" };
-            script.replace("BOKS", boks).replace("@HOST", suffix)
-        });
-        let [native, boxed] = medians(rounds, [&|| fixture.sh(&native), &|| fixture.sh(&boxed)]);
+    println!("A running tool, the host's own in both cases");
+    let compare = |name: &str, rounds, tool: &str, script: &str| {
+        let boxed = format!("boks {tool}@host");
+        let run = |tool: &str| fixture.sh(&script.replace("TOOL", tool));
+        let start = |tool: &str| fixture.sh(&format!("{tool} --version"));
+        let [native, ours] = medians(rounds, [&|| run(tool), &|| run(&boxed)]);
+        let [natives_start, our_start] = medians(100, [&|| start(tool), &|| start(&boxed)]);
+        let percent = |ours: f64| (ours / native - 1.0) * 100.0;
         println!(
-            "  {name:32}{boxed:7.0} ms against {native:.0} ms, {:+.1}%",
-            (boxed / native - 1.0) * 100.0
+            "  {name:32}{ours:7.0} ms against {native:.0} ms, {:+.1}%; {:+.1}% without the start",
+            percent(ours),
+            percent(ours - (our_start - natives_start))
         );
     };
+    // Where the scheduler puts the three processes moves one run by a fifth.
+    compare(
+        "a 1 GB pipe",
+        80,
+        "cat",
+        "head -c 1G /dev/zero | TOOL | wc -c",
+    );
+    compare(
+        "rg over /usr, by absolute paths",
+        30,
+        "rg",
+        "TOOL -c --no-messages 'fn main' /usr/share /usr/lib; test $? -le 2",
+    );
     let cargo_home = std::env::var("CARGO_HOME").expect("cargo runs the benchmarks");
     Command::new("cp")
         .args(["-r", &format!("{cargo_home}/registry/src")])
@@ -30,19 +45,9 @@ pub fn report() {
     fixture.own(&fixture.work);
     compare(
         "rg over the crates' sources",
-        40,
-        r"BOKS rg@HOST -c '\w+_error\b' .",
-    );
-    compare(
-        "rg over /usr/share and /usr/lib",
-        30,
-        "BOKS rg@HOST -c --no-messages 'fn main' /usr/share /usr/lib; test $? -le 2",
-    );
-    compare(
-        "a 1 GB pipe",
-        // Where the scheduler puts the three processes moves one run by a fifth.
         80,
-        "head -c 1G /dev/zero | BOKS cat@HOST | wc -c",
+        "rg",
+        r"TOOL -c '\w+_error\b' .",
     );
     at_rest(&fixture);
 }

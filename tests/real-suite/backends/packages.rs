@@ -12,7 +12,8 @@ fn assert_installed(fixture: &Fixture, prefix: &Path) {
     search.args(["--image", &image, "grep", "-r", "TODO", "."]);
     assert_eq!(search.run().ok(), "./notes:TODO\n");
     let files = "zcat man/man1/boks.1.gz | grep -q '^.TH boks' && bash -n bash-completion/completions/boks \
-                 && test -s zsh/*/_boks -a -s fish/*/boks.fish && grep -q userns, boks/apparmor/boks";
+                 && test -s zsh/*/_boks -a -s fish/*/boks.fish && grep -q userns, boks/apparmor/boks \
+                 && zcat doc/boks/THIRD-PARTY.gz | grep -A9 '^==== rustix ' | grep -qi licen";
     fixture
         .sh(files)
         .current_dir(prefix.join("share"))
