@@ -1,14 +1,14 @@
 //! Boks's place in the shell's job: it stops when the tool has, and goes on when the tool does.
 //!
 //! The news of a stop takes a moment to travel, and the tool may go on meanwhile. So boks hands
-//! init an *alarm*: the end of a pipe whose closing sends boks a SIGCONT. Init keeps it only while
-//! the tool is stopped. Boks queues its own stop signal beforehand, blocked, so that a SIGCONT at
+//! init an *alarm*: the end of a pipe whose closing sends boks a SIGCONT. Init closes it when
+//! the tool goes on. Boks queues its own stop signal beforehand, blocked, so that a SIGCONT at
 //! any later time either removes the signal or ends the stop. It lets the signal through once init
 //! has answered, and so has dealt with every signal that boks passed on before.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use libc::{SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU};
+use libc::{SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU};
 use rustix::io::{Errno, Result};
 use rustix::pipe::PipeFlags;
 use rustix::process::Pid;
@@ -47,6 +47,10 @@ impl Job {
         Stop { signal, was_asked }: Stop,
         channel: &Channel,
     ) -> Result<()> {
+        // Init's answer will be about this stop too.
+        if self.is_about_to_stop() {
+            return Ok(());
+        }
         let (bell, alarm) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
         signal::continue_on_hang_up(bell.as_fd())?;
         // An editor reads Ctrl-Z as a key and stops "its group", of which it can reach only the
@@ -54,15 +58,16 @@ impl Job {
         let stops_job = signal == SIGTSTP
             && !was_asked
             && (self.foreground.as_ref()).is_some_and(|fd| is_foreground_on(fd.as_fd()));
-        if is_overtaken() {
+        // A stop signal would wipe a SIGCONT that boks has yet to read.
+        if signal::is_pending(Set::only(SIGCONT)) {
             return Ok(());
         }
         if stops_job {
             signal::send(0, signal)?;
         }
-        if signal != SIGSTOP {
-            signal::raise(signal)?;
-        }
+        // A SIGSTOP cannot be queued, so it could come just after the alarm and last for good.
+        let signal = if STOPS.has(signal) { signal } else { SIGTSTP };
+        signal::raise(signal)?;
         self.queued = Some((signal, bell));
         // If init has gone, the channel says so next.
         let _ = channel.send_with(Order::KeepAlarm, &[alarm.as_fd()]);
@@ -70,11 +75,10 @@ impl Job {
     }
 
     /// Stops as the tool has, until someone continues either of them. All signals are blocked.
-    pub fn stop(&mut self) -> Result<()> {
-        match self.queued.take() {
-            Some((SIGSTOP, _bell)) if !is_overtaken() => signal::raise(SIGSTOP),
-            Some((SIGSTOP, _)) | None => Ok(()),
+    pub fn stop_if(&mut self, is_still_stopped: bool) -> Result<()> {
+        match self.queued.take().filter(|_| is_still_stopped) {
             Some((signal, _bell)) => signal::admit_raised_stop(signal),
+            None => Ok(()),
         }
     }
 
@@ -95,9 +99,4 @@ impl Job {
 pub fn is_foreground_on(terminal: BorrowedFd) -> bool {
     rustix::termios::tcgetpgrp(terminal)
         .is_ok_and(|group| process::group_of(0) == Ok(group.as_raw_pid()))
-}
-
-/// A stop signal would wipe a SIGCONT that boks has yet to read.
-fn is_overtaken() -> bool {
-    signal::is_pending(Set::only(SIGCONT))
 }

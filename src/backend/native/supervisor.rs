@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 use rustix::thread::UnshareFlags;
 
 use super::bridge::{Bridge, Running};
@@ -70,6 +70,7 @@ fn start_and_wait(launch: &Launch, callers_mask: Set) -> Result<Outcome, Failure
 
     let mut supervisor = Supervisor {
         launch,
+        init,
         channel,
         job: Job::new(),
         was_told_to_end: None,
@@ -119,6 +120,7 @@ fn start_and_wait(launch: &Launch, callers_mask: Set) -> Result<Outcome, Failure
 
 struct Supervisor<'a> {
     launch: &'a Launch<'a>,
+    init: Pid,
     channel: Channel,
     job: Job,
     was_told_to_end: Option<i32>,
@@ -173,7 +175,15 @@ impl Supervisor<'_> {
                     .job
                     .prepare_to_stop(stop, &self.channel)
                     .during(Step::Processes)?,
-                Report::AlarmTaken => self.job.stop().during(Step::Processes)?,
+                Report::AlarmTaken {
+                    is_still_stopped,
+                    was_continued,
+                } => {
+                    if was_continued {
+                        signal::take_pending(Set::only(libc::SIGCONT));
+                    }
+                    self.job.stop_if(is_still_stopped).during(Step::Processes)?;
+                }
             }
         }
     }
@@ -189,7 +199,7 @@ impl Supervisor<'_> {
         use libc::{SI_KERNEL, SIGCONT, SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
 
         match (signal, code) {
-            // Its own copy of a stop that `job` sent to the whole group.
+            // A stop that `job` queued in vain, or sent to the whole group.
             _ if sender == rustix::process::getpid().as_raw_pid() && STOPS.has(signal) => return,
             // The wake-up that `job` asked for.
             (SIGCONT, 1..SI_KERNEL) => return,
@@ -202,11 +212,23 @@ impl Supervisor<'_> {
                 signal,
                 SIGINT | SIGQUIT | SIGTSTP | SIGTTIN | SIGTTOU | SIGWINCH
             );
-        // If init has gone, the channel says so next.
-        let _ = self.channel.send(Order::PassOn(Signalled {
+        let order = Order::PassOn(Signalled {
             signal,
             by_terminal,
-        }));
+        });
+        // If init has gone, the channel says so next.
+        if signal == SIGCONT && self.init_is_stopped() {
+            // It takes this for a signal to the job, which the first order then accounts for.
+            let _ = rustix::process::kill_process(self.init, Signal::CONT);
+            let _ = self.channel.send(order);
+        }
+        let _ = self.channel.send(order);
+    }
+
+    /// After a SIGSTOP to the whole job, from which only boks was continued.
+    fn init_is_stopped(&self) -> bool {
+        let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG;
+        rustix::process::waitid(WaitId::Pid(self.init), options).is_ok_and(|news| news.is_some())
     }
 }
 

@@ -32,7 +32,10 @@ pub struct Watch<'a> {
     tool: Pid,
     listener: Option<&'a Listener>,
     was_asked_to_stop: bool,
-    is_stopped: bool,
+    /// The signal that the tool is stopped by.
+    stop: Option<i32>,
+    /// Whether what is pending here has overruled a signal, with no sign since that it was recent.
+    doubts_evidence: bool,
     /// Closing it wakes the supervisor: see `job`.
     alarm: Option<OwnedFd>,
 }
@@ -50,7 +53,8 @@ impl<'a> Watch<'a> {
             tool,
             listener,
             was_asked_to_stop: false,
-            is_stopped: false,
+            stop: None,
+            doubts_evidence: false,
             alarm: None,
         }
     }
@@ -78,12 +82,15 @@ impl<'a> Watch<'a> {
             rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, None))?;
             let [has_mail, has_news, has_call, has_request] =
                 polled.map(|fd| !fd.revents().is_empty());
-            if has_news && let Some(end) = self.reap()? {
+            // An order is judged by the tool's state, which changes some time before SIGCHLD comes.
+            if (has_news || has_mail)
+                && let Some(end) = self.reap()?
+            {
                 return self.finish(end);
             }
             if has_mail {
                 match self.channel.receive()? {
-                    Some((Order::PassOn(signalled), _)) => self.pass_on(signalled),
+                    Some((Order::PassOn(signalled), _)) => self.pass_on(signalled)?,
                     Some((Order::KeepAlarm, alarm)) => self.keep(alarm)?,
                     None => return self.clear_up(false),
                 }
@@ -99,16 +106,20 @@ impl<'a> Watch<'a> {
 
     fn keep(&mut self, alarm: Option<OwnedFd>) -> rustix::io::Result<()> {
         // The supervisor's stop signal may have wiped its copy of this, and will swallow those.
-        if signal::is_pending(Set::only(libc::SIGCONT)) {
+        let was_continued = signal::is_pending(Set::only(libc::SIGCONT));
+        if was_continued {
             self.pass_on(Signalled {
                 signal: libc::SIGCONT,
                 by_terminal: false,
-            });
+            })?;
         }
-        while self.is_stopped && signal::take_pending(STOPS).is_some() {}
-        self.was_asked_to_stop = false;
-        self.alarm = alarm.filter(|_| self.is_stopped);
-        self.channel.send(Report::AlarmTaken)
+        while self.stop.is_some() && signal::take_pending(STOPS).is_some() {}
+        (self.was_asked_to_stop, self.doubts_evidence) = (false, false);
+        self.alarm = alarm;
+        self.channel.send(Report::AlarmTaken {
+            is_still_stopped: self.stop.is_some(),
+            was_continued,
+        })
     }
 
     /// Gives the tool's end, if it has come.
@@ -123,18 +134,19 @@ impl<'a> Watch<'a> {
             } else if let Some(signal) = status.terminating_signal() {
                 return Ok(Some(Report::Killed { signal }));
             }
-            self.is_stopped = status.stopped();
-            match status.stopping_signal() {
-                Some(signal) => {
-                    let was_asked =
-                        self.was_asked_to_stop || signal::is_pending(Set::only(libc::SIGTSTP));
-                    self.channel
-                        .send(Report::Stopped(Stop { signal, was_asked }))?;
-                }
-                None => self.alarm = None,
-            }
+            (self.stop, self.alarm) = (status.stopping_signal(), None);
+            self.report_stop()?;
         }
         Ok(None)
+    }
+
+    fn report_stop(&self) -> rustix::io::Result<()> {
+        let was_asked = || self.was_asked_to_stop || signal::is_pending(Set::only(libc::SIGTSTP));
+        self.stop.map_or(Ok(()), |signal| {
+            let was_asked = was_asked();
+            self.channel
+                .send(Report::Stopped(Stop { signal, was_asked }))
+        })
     }
 
     /// A real init need only end.
@@ -166,27 +178,57 @@ impl<'a> Watch<'a> {
             signal,
             by_terminal,
         }: Signalled,
-    ) {
+    ) -> rustix::io::Result<()> {
         self.was_asked_to_stop |= signal == libc::SIGTSTP;
         let witnessed = signal != libc::SIGCHLD
             && signal::take_pending(Set::only(signal)).is_some_and(|seen| seen.sender == 0);
-        // A stop and a SIGCONT wipe each other's evidence, and the later one must stand.
-        let opposite = match signal {
-            libc::SIGCONT => STOPS,
-            _ if STOPS.has(signal) => Set::only(libc::SIGCONT),
-            _ => Set::NONE,
-        };
-        if !witnessed && signal::is_pending(opposite) {
-            return;
+        if witnessed {
+            self.doubts_evidence = false;
+        } else if self.is_overruled(signal) {
+            return Ok(());
+        }
+        // This wiped the SIGCONT that woke boks, so the tool has not moved, and has no news to give.
+        if STOPS.has(signal) && self.alarm.take().is_some() {
+            self.report_stop()?;
         }
         let tool = self.tool.as_raw_pid();
         let target = match (witnessed || by_terminal, process::group_of(tool)) {
             (false, _) => tool,
             // It made a group of its own, as `timeout` does. Run natively, it would lead the job.
             (true, Ok(group @ 1..)) => -group,
-            (true, _) => return,
+            (true, _) => return Ok(()),
         };
         // It fails only if the tool has just ended, which is reported next.
         let _ = signal::send(target, signal);
+        if let Some((opposite, undo)) = opposite_of(signal)
+            && signal::is_pending(opposite)
+        {
+            // The job got that just now, and the tool perhaps first.
+            let _ = signal::send(target, undo);
+        }
+        Ok(())
+    }
+
+    /// A stop and a SIGCONT wipe each other's evidence, and the later one must stand. But evidence
+    /// that was sent to init alone never goes, so it counts only once.
+    fn is_overruled(&mut self, signal: i32) -> bool {
+        let Some((opposite, _)) = opposite_of(signal) else {
+            return false;
+        };
+        if std::mem::take(&mut self.doubts_evidence) {
+            signal::take_pending(opposite);
+        }
+        self.doubts_evidence = signal::is_pending(opposite);
+        self.doubts_evidence
+    }
+}
+
+/// The signals that wipe `signal` while it is pending, and one to stand for them.
+fn opposite_of(signal: i32) -> Option<(Set, i32)> {
+    match signal {
+        libc::SIGCONT => Some((STOPS, libc::SIGTSTP)),
+        _ => STOPS
+            .has(signal)
+            .then_some((Set::only(libc::SIGCONT), libc::SIGCONT)),
     }
 }

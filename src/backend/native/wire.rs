@@ -76,7 +76,11 @@ pub enum Report {
     NetworkCounters,
     Stopped(Stop),
     /// Answers `Order::KeepAlarm`.
-    AlarmTaken,
+    AlarmTaken {
+        is_still_stopped: bool,
+        /// Whether init has dealt with a SIGCONT to the job, of which boks may have a copy.
+        was_continued: bool,
+    },
     /// Comes with a descriptor that guests need. The last comes without.
     Key,
     /// Indexes `Plan::discarded`.

@@ -208,7 +208,9 @@ impl<'a> Cage<'a> {
     fn capture(&self, call: &Call, script: &str) -> Result<tempfile::NamedTempFile> {
         let (file, (mut reader, writer)) = (tempfile::NamedTempFile::new()?, io::pipe()?);
         let exit = std::thread::scope(|scope| {
-            let copier = scope.spawn(|| io::copy(&mut reader, &mut file.as_file()));
+            let copier = crate::sys::child::without_signals(|| {
+                scope.spawn(|| io::copy(&mut reader, &mut file.as_file()))
+            });
             let exit = self.session.step(call, script, writer.as_fd());
             drop(writer);
             copier.join().expect("copying does not panic")?;

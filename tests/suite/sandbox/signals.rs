@@ -18,6 +18,15 @@ fn marked(marker: &str) -> usize {
         .count()
 }
 
+#[track_caller]
+fn await_state(processes: [i32; 2], state: &str) {
+    let is = |pid: &i32| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        status.contains(&format!("({state})"))
+    };
+    eventually(state, || processes.iter().all(is).then_some(()));
+}
+
 #[test]
 fn boks_dies_of_the_signal_that_killed_the_tool() {
     let fixture = Fixture::new();
@@ -82,29 +91,44 @@ fn boks_stops_and_goes_on_with_the_tool_whichever_is_signalled() {
     };
     let boks = session.pid().as_raw_pid();
     let (tool, group) = (child_of(child_of(boks)), -boks);
-    let both_are = |state: &str| {
-        let is = |pid: &i32| {
-            let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-            status.contains(&format!("({state})"))
-        };
-        eventually(state, || [boks, tool].iter().all(is).then_some(()));
-    };
+    let both = [boks, tool];
     let send = |target, signal| boks::sys::signal::send(target, signal).unwrap();
     let stops = [boks, tool, group].map(|target| (target, libc::SIGTSTP));
     for (stopped, stop) in stops.into_iter().chain([(tool, libc::SIGSTOP)]) {
         for continued in [boks, tool, group] {
             send(stopped, stop);
-            both_are("stopped");
+            await_state(both, "stopped");
             send(continued, libc::SIGCONT);
-            both_are("sleeping");
+            await_state(both, "sleeping");
         }
     }
+    send(group, libc::SIGSTOP);
+    await_state([boks, child_of(boks)], "stopped");
+    send(boks, libc::SIGCONT);
+    await_state(both, "sleeping");
+
+    // The second may wipe the first before boks has read it.
+    for _ in 0..20 {
+        send(boks, libc::SIGTSTP);
+        await_state(both, "stopped");
+        send(boks, libc::SIGCONT);
+    }
+    await_state(both, "sleeping");
+
+    // As a program does that limits another's CPU time.
+    for pause in 0..300 {
+        send(tool, libc::SIGSTOP);
+        std::thread::sleep(Duration::from_micros(pause));
+        send(tool, libc::SIGCONT);
+    }
+    await_state(both, "sleeping");
+
     // Under a script, the shell sees the job stop before boks has, and `fg` may come at any time.
     for pause in 0..100 {
         send(group, libc::SIGTSTP);
         std::thread::sleep(Duration::from_micros(pause * 5));
         send(group, libc::SIGCONT);
-        both_are("sleeping");
+        await_state(both, "sleeping");
     }
     session.send("\n");
     assert_eq!(session.finish().0.code(), Some(7));
