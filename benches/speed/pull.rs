@@ -48,10 +48,14 @@ pub fn report() {
         let (image, size) = push(&fixture, &root, copies, 1);
         let runs: Vec<_> = (0..3).map(|_| boks(&fixture, &image)).collect();
         let (seconds, memory) = summary(&runs);
-        let [warm] = medians(
-            100,
-            [&|| fixture.boks(["--image", &image, "/usr/bin/true"])],
-        );
+        let start = || {
+            fixture.become_owner();
+            medians(
+                100,
+                [&|| fixture.boks(["--image", &image, "/usr/bin/true"])],
+            )
+        };
+        let [warm] = std::thread::scope(|scope| scope.spawn(start).join().unwrap());
         println!(
             "   1 layers, {size}: boks {seconds:.2} s in {memory:.0} MiB; a warm start {warm:.2} ms"
         );

@@ -182,7 +182,10 @@ fn burst(fixture: &Fixture, bubblewrap: &Bubblewrap) {
 
     let seconds = |command: &(dyn Fn() -> Command + Sync)| {
         let start = Instant::now();
-        let share = || (0..STARTS / AT_ONCE / TURNS).for_each(|_| _ = milliseconds(&mut command()));
+        let share = || {
+            fixture.become_owner();
+            (0..STARTS / AT_ONCE / TURNS).for_each(|_| _ = milliseconds(&mut command()));
+        };
         std::thread::scope(|scope| (0..AT_ONCE).for_each(|_| _ = scope.spawn(share)));
         let time = start.elapsed().as_secs_f64();
         // The kernel tears namespaces down later, which must not fall into the other's turn.

@@ -74,6 +74,18 @@ impl Fixture {
         self.home.join(".cache/boks")
     }
 
+    /// Drops this thread's root for good. Its commands then start without a fork of the whole
+    /// process, which would count in their time.
+    pub fn become_owner(&self) {
+        use rustix::process::{Gid, Uid};
+
+        if rustix::process::geteuid().is_root() {
+            rustix::thread::set_thread_groups(&[]).unwrap();
+            rustix::thread::set_thread_gid(Gid::from_raw(self.owner.1)).unwrap();
+            rustix::thread::set_thread_uid(Uid::from_raw(self.owner.0)).unwrap();
+        }
+    }
+
     /// The uid that commands run as.
     pub fn uid(&self) -> u32 {
         match rustix::process::geteuid().as_raw() {
