@@ -1,7 +1,7 @@
 //! Real interactive programs on a terminal.
 
 use super::{account, repository};
-use crate::support::Session;
+use crate::support::{Session, eventually};
 
 const PROMPT: &str = "READY> ";
 
@@ -40,7 +40,19 @@ fn less_suspends_and_redraws() {
     fixture.write("file", "some text\n");
     let mut shell = Session::shell(&fixture);
     shell.send("boks less file\n").expect("(END)");
+    let of = |pid: &str, file| std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/{file}"));
+    let child = |pid: &String| Some(of(pid, "children").ok()?.split_once(' ')?.0.to_owned());
+    let family = std::iter::successors(Some(shell.pid().as_raw_pid().to_string()), child);
+    let less = family.last().unwrap();
     for _ in 0..5 {
+        // Natively too, less misses a signal that comes between its prompt and its next read.
+        let is_asleep = || {
+            of(&less, "stat")
+                .unwrap()
+                .contains("(less) S")
+                .then_some(())
+        };
+        eventually("less waits for a key", is_asleep);
         shell.send("\x1a").expect("Stopped");
         shell.send("fg\n").expect("(END)");
     }
